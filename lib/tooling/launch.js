@@ -1,0 +1,92 @@
+// The entry point of every npm script: installs what is missing, then hands over to Node 24.
+import { spawn } from "node:child_process";
+import { constants } from "node:os";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { progress } from "./child.js";
+import { ensure } from "./install.js";
+import { ensurePackages } from "./packages.js";
+import { kubectl, localStack, node, oldNebula, vault } from "./programs.js";
+
+const root = fileURLToPath(new URL("../..", import.meta.url));
+const [task, ...args] = process.argv.slice(2);
+// npm moves to the project's root, but paths on the command line are relative to where it was typed.
+const typedIn = process.env.INIT_CWD ?? process.cwd();
+
+/** @type {Record<string, { programs: import("./programs.js").Program[], cwd: string, steps: string[][] }>} */
+const tasks = {
+  start: { programs: [], cwd: typedIn, steps: [["node", join(root, "lib/cli/main.ts"), ...args]] },
+  test: {
+    programs: [...localStack, kubectl, oldNebula],
+    cwd: root,
+    steps: [
+      [
+        "node",
+        "--test",
+        "--test-concurrency=2",
+        "--test-timeout=300000",
+        "--test-reporter=./test/support/reporter.ts",
+        ...args,
+        ...(args.some((arg) => !arg.startsWith("-")) ? [] : ["test/**/*.test.ts"]),
+      ],
+    ],
+  },
+  bench: {
+    programs: [...localStack, oldNebula],
+    cwd: root,
+    steps: [["node", "test/bench/main.ts", ...args]],
+  },
+  lint: {
+    programs: [],
+    cwd: root,
+    steps: [["tsc"], ["oxlint", "--type-aware", "--deny-warnings"], ["oxfmt", "--check"]],
+  },
+  tool: { programs: [kubectl, vault].filter(({ name }) => name === args[0]), cwd: typedIn, steps: [args] },
+};
+
+const interrupted = new AbortController();
+/** @type {import("node:child_process").ChildProcess | undefined} */
+let running;
+for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
+  process.on(signal, () => {
+    interrupted.abort(new Error("interrupted"));
+    running?.kill(signal);
+  });
+}
+
+/** @param {string[]} step @param {import("node:child_process").SpawnOptions} options @returns {Promise<number>} */
+function handOver([command = "", ...rest], options) {
+  return new Promise((resolve, reject) => {
+    running = spawn(command, rest, options);
+    running.on("error", (error) => reject(new Error(`cannot run ${command}: ${error.message}`)));
+    running.on("exit", (code, signal) => resolve(code ?? 128 + constants.signals[signal ?? "SIGKILL"]));
+  });
+}
+
+async function launch() {
+  const chosen = tasks[task ?? ""];
+  if (!chosen?.steps[0]?.length)
+    throw new Error("name a program to run, as in: npm run tool -- kubectl version");
+  const { signal } = interrupted;
+  /** @param {string[]} folders */
+  const withPath = (folders) => ({ ...process.env, PATH: [...folders, process.env.PATH].join(delimiter) });
+  const nodeFolder = await ensure(node, { signal });
+  await ensurePackages(root, { env: withPath([nodeFolder]), signal });
+  const folders = [];
+  for (const program of chosen.programs) folders.push(await ensure(program, { signal }));
+  const env = withPath([nodeFolder, join(root, "node_modules/.bin"), ...(task === "tool" ? folders : [])]);
+  // The command line watches the IPC channel, so it stops even if this process is killed outright.
+  /** @type {import("node:child_process").StdioOptions} */
+  const stdio = task === "start" ? ["inherit", "inherit", "inherit", "ipc"] : "inherit";
+  for (const step of chosen.steps) {
+    signal.throwIfAborted();
+    const code = await handOver(step, { cwd: chosen.cwd, env, stdio });
+    if (code !== 0) return code;
+  }
+  return 0;
+}
+
+process.exitCode = await launch().catch((error) => {
+  progress(error.message);
+  return interrupted.signal.aborted ? 130 : 1;
+});

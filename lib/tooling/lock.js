@@ -1,0 +1,63 @@
+import { readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { progress } from "./child.js";
+
+/**
+ * Takes a lock that a dead process does not keep. Returns the live holder's id if there is one.
+ * A symbolic link is made with its content in one step, so no reader sees it half written.
+ * @param {string} path
+ * @returns {number | undefined}
+ */
+export function tryLock(path) {
+  for (;;) {
+    try {
+      symlinkSync(String(process.pid), path);
+      return undefined;
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
+    try {
+      const holder = Number(readlinkSync(path));
+      if (isAlive(holder)) return holder;
+      unlock(path);
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
+  }
+}
+
+/** @param {string} path */
+export function unlock(path) {
+  rmSync(path, { force: true });
+}
+
+/**
+ * @template T
+ * @param {string} path
+ * @param {AbortSignal | undefined} signal
+ * @param {() => Promise<T>} work
+ */
+export async function withLock(path, signal, work) {
+  let holder = tryLock(path);
+  if (holder) progress(`waiting for process ${holder}, which holds ${path}`);
+  for (; holder; holder = tryLock(path)) await sleep(200, undefined, { signal });
+  try {
+    return await work();
+  } finally {
+    unlock(path);
+  }
+}
+
+/** @param {number} pid */
+function isAlive(pid) {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === "EPERM";
+  }
+}
+
+/** @param {unknown} error */
+function codeOf(error) {
+  return /** @type {NodeJS.ErrnoException} */ (error).code;
+}
