@@ -1,0 +1,23 @@
+/** A failure whose message is safe to show: it holds no key and no token. */
+export class Failure extends Error {
+  readonly reason: string;
+
+  constructor(reason: string, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/** Someone else wrote first, or what we read is out of date. The driver rereads and tries again. */
+export class Conflict extends Failure {
+  constructor(message: string) {
+    super("Conflict", message);
+  }
+}
+
+export function describeError(error: unknown): { reason: string; message: string } {
+  if (error instanceof Failure) return { reason: error.reason, message: error.message };
+  if (!(error instanceof Error)) return { reason: "Unexpected", message: String(error) };
+  const timedOut = error.name === "AbortError" || error.name === "TimeoutError";
+  return { reason: timedOut ? "OutOfTime" : "Unexpected", message: error.message };
+}

@@ -1,0 +1,139 @@
+// Building blocks for schemas, and messages that name the field and the fix.
+import * as z from "zod/mini";
+import { DAY, formatDuration, parseDuration } from "./time.ts";
+
+const LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const DNS_LABEL = new RegExp(`^${LABEL}$`);
+const DNS_NAME = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
+const MAX_PROBLEMS = 10;
+
+export const isDnsLabel = (text: string): boolean => text.length <= 63 && DNS_LABEL.test(text);
+export const isDnsName = (text: string): boolean => text.length <= 253 && DNS_NAME.test(text);
+
+/** Thrown by the parser given to `parsed`. Its message says what is wrong and how to mend it. */
+export class BadValue extends Error {}
+
+/** Turns a field into a value of another type. */
+export function converted<S extends z.ZodMiniType, T>(
+  source: S,
+  convert: (input: z.output<S>) => T,
+): z.ZodMiniPipe<S, z.ZodMiniTransform<T, z.output<S>>> {
+  return z.pipe(
+    source,
+    z.transform((input: z.output<S>, context) => {
+      try {
+        return convert(input);
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+        context.issues.push({ code: "custom", message: error.message, input });
+        return z.NEVER;
+      }
+    }),
+  );
+}
+
+/** A string field, trimmed and then parsed. */
+export function parsed<T>(parse: (text: string) => T): z.ZodMiniType<T, string> {
+  return converted(z.string(), (text) => parse(text.trim()));
+}
+
+/** An optional field, with the description that `kubectl explain` shows. */
+export function optional<S extends z.ZodMiniType>(schema: S, description: string): z.ZodMiniOptional<S> {
+  return z.optional(schema).check(z.describe(description));
+}
+
+export function list<S extends z.ZodMiniType>(item: S, most: number): z.ZodMiniArray<S> {
+  return z.array(item).check(z.maxLength(most));
+}
+
+/** A value as it may appear in a message: quoted, on one line, and too short to give a key away. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 48 ? `${text.slice(0, 24)}…` : text);
+}
+
+export function matching(test: (text: string) => boolean, expected: string): z.ZodMiniType<string, string> {
+  return parsed((text) => {
+    if (!test(text)) throw new BadValue(`${quote(text)} is not valid: use ${expected}`);
+    return text;
+  });
+}
+
+export const dnsLabel = matching(isDnsLabel, "at most 63 lowercase letters, digits and '-'");
+export const objectName = matching(isDnsName, "at most 253 lowercase letters, digits, '-' and '.'");
+
+/** Free text on one line. */
+export function plainText(maxBytes: number): z.ZodMiniType<string, string> {
+  return matching(
+    (text) =>
+      text !== "" &&
+      Buffer.byteLength(text) <= maxBytes &&
+      !/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\uFEFF\uFFFE\uFFFF]/u.test(text),
+    `1 to ${maxBytes} bytes of text on one line`,
+  );
+}
+
+/** One of a few words, whatever its letter case and punctuation. */
+export function oneOf<const T extends string>(...words: T[]): z.ZodMiniType<T, string> {
+  const bare = (word: string) => word.toLowerCase().replace(/[-_ ]/g, "");
+  return parsed((text) => {
+    const word = words.find((candidate) => bare(candidate) === bare(text));
+    if (!word) throw new BadValue(`${quote(text)} is not known: use ${words.join(" or ")}`);
+    return word;
+  });
+}
+
+/** A duration, as milliseconds. */
+export function duration(least: number, most: number = 36_500 * DAY): z.ZodMiniType<number, string> {
+  return parsed((text) => {
+    const value = parseDuration(text);
+    if (value === undefined)
+      throw new BadValue(`${quote(text)} is not a duration: write it like 90d, 12h or 1h30m`);
+    if (value < least || value > most) {
+      throw new BadValue(
+        `${quote(text)} is out of range: use ${formatDuration(least)} to ${formatDuration(most)}`,
+      );
+    }
+    return value;
+  });
+}
+
+export type Checked<T> = { readonly value: T; readonly problem?: undefined } | { readonly problem: string };
+
+/** Parses `input`, or says what is wrong with each field under `root`. */
+export function check<T>(schema: z.ZodMiniType<T>, input: unknown, root?: string): Checked<T> {
+  const result = schema.safeParse(input, { error: explain });
+  if (result.success) return { value: result.data };
+  const problems = result.error.issues.slice(0, MAX_PROBLEMS).map(({ path, message }) => {
+    const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`));
+    const field = `${root ?? ""}${steps.join("")}`.replace(/^\./, "");
+    return field ? `${field}: ${message}` : message;
+  });
+  return { problem: problems.join("; ") };
+}
+
+const EXPECTED: Record<string, string> = {
+  string: "must be text: put it in quotes",
+  boolean: "must be true or false, without quotes",
+  array: "must be a list, like [a, b]",
+  object: "must be a mapping of fields",
+};
+
+function explain(issue: z.core.$ZodRawIssue): string {
+  switch (issue.code) {
+    case "invalid_type":
+      if (issue.input === undefined) return "is required: add it";
+      return EXPECTED[issue.expected] ?? "must be a whole number, without quotes";
+    case "unrecognized_keys": {
+      const known = issue.inst instanceof z.ZodMiniObject ? Object.keys(issue.inst.shape) : [];
+      return `unknown field ${issue.keys.slice(0, MAX_PROBLEMS).map(quote).join(", ")}: use ${known.join(", ")}`;
+    }
+    case "too_big":
+      return `use at most ${issue.maximum}${issue.origin === "array" ? " entries" : ""}`;
+    case "too_small":
+      return `use at least ${issue.minimum}${issue.origin === "array" ? " entry" : ""}`;
+    case "invalid_value":
+      return `use ${issue.values.map(String).join(" or ")}`;
+    default:
+      return issue.input === undefined ? "is required: add it" : "has the wrong type";
+  }
+}

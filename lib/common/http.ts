@@ -1,0 +1,114 @@
+import http from "node:http";
+import https from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Failure } from "./errors.ts";
+
+export interface Endpoint {
+  readonly url: URL;
+  readonly agent: http.Agent;
+}
+
+export interface Request {
+  readonly method: string;
+  /** Appended to the endpoint's own path. */
+  readonly path: string;
+  readonly headers?: http.OutgoingHttpHeaders;
+  readonly body?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: http.IncomingHttpHeaders;
+  /** Undefined when the body is not JSON. */
+  readonly json: unknown;
+  readonly text: string;
+}
+
+const MAX_CONNECTIONS = 16;
+const SILENCE_LIMIT = 15_000;
+const MAX_TRIES = 6;
+const MAX_RETRY_AFTER = 30;
+
+export function isLoopback(hostname: string): boolean {
+  return (
+    hostname === "localhost" || hostname === "[::1]" || hostname === "::1" || /^127(\.\d+){3}$/.test(hostname)
+  );
+}
+
+/** A service's address, with connections that stay open between requests. */
+export function openEndpoint(address: string, setting: string, tls: https.AgentOptions = {}): Endpoint {
+  const url = serviceUrl(address, setting);
+  const options = { keepAlive: true, maxSockets: MAX_CONNECTIONS };
+  if (url.protocol === "http:") return { url, agent: new http.Agent(options) };
+  return { url, agent: new https.Agent({ ...tls, ...options, rejectUnauthorized: true }) };
+}
+
+export function serviceUrl(address: string, setting: string): URL {
+  const url = URL.canParse(address.trim()) ? new URL(address.trim()) : undefined;
+  if (url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname))) return url;
+  throw new Failure("BadSetting", `${setting} must be an https:// URL; plain HTTP is for loopback only`);
+}
+
+/**
+ * Sends a request, and again after a 429, a failed read or a connection that went stale while idle.
+ * Repeating is safe because every write of ours is conditional.
+ */
+export async function send(endpoint: Endpoint, request: Request): Promise<Reply> {
+  for (let tries = 1; ; tries++) {
+    const reply = await sendOnce(endpoint, request, tries < MAX_TRIES);
+    const seconds = reply ? retryDelay(reply, request, tries) : 0;
+    if (reply && (seconds === undefined || tries >= MAX_TRIES)) return reply;
+    await sleep(Math.min(seconds ?? 0, MAX_RETRY_AFTER) * 1000 * (1 + Math.random() / 4), undefined, {
+      signal: request.signal,
+    });
+  }
+}
+
+function retryDelay({ status, headers }: Reply, { method }: Request, tries: number): number | undefined {
+  if (status === 429) {
+    const asked = headers["retry-after"] ?? "1";
+    const seconds = /^\d+$/.test(asked) ? Number(asked) : (Date.parse(asked) - Date.now()) / 1000;
+    return seconds >= 0 ? seconds : 1;
+  }
+  return method === "GET" && [500, 502, 504].includes(status) && tries < 3 ? tries / 10 : undefined;
+}
+
+/** Resolves to undefined when a reused connection turns out to be closed, if `mayRepeat`. */
+function sendOnce(
+  { url, agent }: Endpoint,
+  request: Request,
+  mayRepeat: boolean,
+): Promise<Reply | undefined> {
+  const { method, headers, body, signal } = request;
+  const path = url.pathname.replace(/\/$/, "") + request.path;
+  return new Promise((resolve, reject) => {
+    const options = { agent, method, path, headers, signal, timeout: SILENCE_LIMIT };
+    const outgoing = (url.protocol === "http:" ? http : https).request(url, options, (incoming) => {
+      const parts: Buffer[] = [];
+      incoming.on("data", (part: Buffer) => parts.push(part));
+      incoming.on("error", fail);
+      incoming.on("end", () => {
+        const text = Buffer.concat(parts).toString();
+        resolve({ status: incoming.statusCode ?? 0, headers: incoming.headers, json: parseJson(text), text });
+      });
+    });
+    function fail(error: NodeJS.ErrnoException): void {
+      const stale = outgoing.reusedSocket && (error.code === "ECONNRESET" || error.code === "EPIPE");
+      if (signal?.aborted) reject(signal.reason);
+      else if (stale && mayRepeat) resolve(undefined);
+      else reject(new Failure("Unreachable", `cannot reach ${url.origin}: ${error.message || error.code}`));
+    }
+    outgoing.on("timeout", () => outgoing.destroy(new Error(`no answer in ${SILENCE_LIMIT / 1000} s`)));
+    outgoing.on("error", fail);
+    outgoing.end(body);
+  });
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,168 @@
+import { Conflict, Failure } from "../common/errors.ts";
+import { send, type Reply } from "../common/http.ts";
+import type { Connection } from "./connection.ts";
+import { pathOf, type KubeObject, type Metadata, type Ref, type Resource } from "./resources.ts";
+
+const PAGE_SIZE = 500;
+const FIELD_MANAGER = "meshwarden";
+const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+export interface ListOptions {
+  readonly namespace?: string;
+  readonly labels?: string;
+  /** Reads the API server's cache: cheap, but possibly stale. */
+  readonly cached?: boolean;
+}
+
+interface Page<T> {
+  readonly items: T[] | null;
+  readonly metadata: { readonly continue?: string };
+}
+
+interface Status {
+  readonly message?: string;
+  readonly details?: { readonly name?: string };
+}
+
+/** The Kubernetes API. Every write is conditional, and a lost race is a Conflict. */
+export class Kube {
+  readonly connection: Connection;
+  readonly #signal?: AbortSignal;
+  readonly #dryRun: boolean;
+
+  /** With `dryRun`, a write is not sent and returns what it was given. */
+  constructor(connection: Connection, options: { signal?: AbortSignal; dryRun?: boolean } = {}) {
+    this.connection = connection;
+    this.#signal = options.signal;
+    this.#dryRun = options.dryRun ?? false;
+  }
+
+  async get<T extends KubeObject>(resource: Resource, ref: Ref): Promise<T | undefined> {
+    const reply = await this.#send("GET", pathOf(resource, ref));
+    // A 404 that names no object means the kind is not served, which proves nothing about the object.
+    if (reply.status === 404 && (reply.json as Status | undefined)?.details?.name) return undefined;
+    return slim(bodyOf<T>(reply, `read ${resource.kind} ${ref.name}`));
+  }
+
+  list<T extends KubeObject>(resource: Resource, options: ListOptions = {}): Promise<T[]> {
+    return this.#pages<T, T>(resource, options, slim);
+  }
+
+  /** Each object's resourceVersion by name, without reading any object's content. */
+  async versions(resource: Resource, namespace: string): Promise<Map<string, string | undefined>> {
+    const entry = ({ metadata }: KubeObject) => [metadata.name, metadata.resourceVersion] as const;
+    return new Map(await this.#pages(resource, { namespace }, entry, { accept: METADATA_ONLY }));
+  }
+
+  create<T extends KubeObject>(resource: Resource, object: T): Promise<T> {
+    return this.#write("POST", pathOf(resource, { namespace: object.metadata.namespace }), resource, object);
+  }
+
+  update<T extends KubeObject>(resource: Resource, object: T, subresource?: "status"): Promise<T> {
+    const path = pathOf(resource, object.metadata) + (subresource ? `/${subresource}` : "");
+    return this.#write("PUT", path, resource, object);
+  }
+
+  /** Deletes the object only as it was read. */
+  async delete(resource: Resource, { uid, resourceVersion, ...ref }: Metadata): Promise<void> {
+    if (this.#dryRun) return;
+    const reply = await this.#send("DELETE", pathOf(resource, ref), {
+      preconditions: { uid, resourceVersion },
+    });
+    if (reply.status !== 404) bodyOf(reply, `delete ${resource.kind} ${ref.name}`);
+  }
+
+  /** Server-side apply, for the command line. Under `dryRun` the server says what would result. */
+  async apply<T extends KubeObject>(resource: Resource, object: T): Promise<T> {
+    const query = `fieldManager=${FIELD_MANAGER}&force=true&fieldValidation=Strict${this.#dryRun ? "&dryRun=All" : ""}`;
+    const reply = await this.#send(
+      "PATCH",
+      `${pathOf(resource, object.metadata)}?${query}`,
+      typed(resource, object),
+      {
+        "content-type": "application/apply-patch+yaml",
+      },
+    );
+    return slim(bodyOf<T>(reply, `apply ${resource.kind} ${object.metadata.name}`));
+  }
+
+  /** Reads a path that is not an object, such as a discovery document. */
+  async read<T>(path: string): Promise<T | undefined> {
+    const reply = await this.#send("GET", path);
+    return reply.status === 404 ? undefined : bodyOf<T>(reply, `read ${path}`);
+  }
+
+  async #write<T extends KubeObject>(
+    method: string,
+    path: string,
+    resource: Resource,
+    object: T,
+  ): Promise<T> {
+    if (this.#dryRun) return object;
+    const reply = await this.#send(method, `${path}?fieldManager=${FIELD_MANAGER}`, typed(resource, object));
+    const action = `write ${resource.kind} ${object.metadata.name}`;
+    if (method === "PUT" && reply.status === 404) throw new Conflict(`cannot ${action}: it is gone`);
+    return slim(bodyOf<T>(reply, action));
+  }
+
+  async #pages<T, R>(
+    resource: Resource,
+    options: ListOptions,
+    keep: (item: T) => R,
+    headers = {},
+  ): Promise<R[]> {
+    const query = new URLSearchParams(options.cached ? { resourceVersion: "0" } : { limit: `${PAGE_SIZE}` });
+    if (options.labels) query.set("labelSelector", options.labels);
+    const kept: R[] = [];
+    for (;;) {
+      const path = `${pathOf(resource, { namespace: options.namespace })}?${query.toString()}`;
+      const page = bodyOf<Page<T>>(
+        await this.#send("GET", path, undefined, headers),
+        `list ${resource.plural}`,
+      );
+      for (const item of page.items ?? []) kept.push(keep(item));
+      if (!page.metadata.continue) return kept;
+      query.set("continue", page.metadata.continue);
+    }
+  }
+
+  async #send(method: string, path: string, body?: unknown, extraHeaders = {}): Promise<Reply> {
+    const { endpoint, headers } = await this.connection.open();
+    return send(endpoint, {
+      method,
+      path,
+      headers: {
+        ...headers,
+        accept: "application/json",
+        "content-type": "application/json",
+        ...extraHeaders,
+      },
+      body: body === undefined ? undefined : JSON.stringify(body),
+      signal: this.#signal,
+    });
+  }
+}
+
+function typed<T extends KubeObject>({ apiVersion, kind }: Resource, object: T): T {
+  return { ...object, apiVersion, kind };
+}
+
+/** Drops managedFields: often half of an object, and the server keeps them when an update leaves them out. */
+function slim<T extends KubeObject>(object: T): T {
+  (object.metadata as { managedFields?: unknown }).managedFields = undefined;
+  return object;
+}
+
+const REASONS: Record<number, string> = {
+  401: "Unauthorized",
+  403: "Forbidden",
+  404: "NotFound",
+  429: "Throttled",
+};
+
+function bodyOf<T>({ status, json, text }: Reply, action: string): T {
+  if (status < 300 && json !== undefined) return json as T;
+  const message = `cannot ${action}: ${(json as Status | undefined)?.message ?? `${status} ${text.trim().slice(0, 200)}`}`;
+  if (status === 409) throw new Conflict(message);
+  throw new Failure(`Kubernetes${REASONS[status] ?? "Error"}`, message);
+}

@@ -1,0 +1,52 @@
+import { Conflict, Failure } from "../common/errors.ts";
+import { VaultError, type Vault } from "./client.ts";
+import { KV_MOUNT } from "./paths.ts";
+
+export interface Versioned<T> {
+  readonly value: T;
+  readonly version: number;
+}
+
+/** A soft-deleted record is an error, never absence: whoever reads "absent" makes a new one. */
+export async function readRecord<T>(vault: Vault, path: string): Promise<Versioned<T> | undefined> {
+  const found = await vault.read<{ data: T | null; metadata: { version: number } }>(
+    `${KV_MOUNT}/data/${path}`,
+  );
+  if (!found) return undefined;
+  const { version } = found.metadata;
+  if (found.data === null) {
+    const fix = `vault kv undelete -mount=${KV_MOUNT} -versions=${version} ${path}`;
+    throw new Failure("VaultRecordDeleted", `the Vault record ${path} was deleted: restore it with "${fix}"`);
+  }
+  return { value: found.data, version };
+}
+
+/** Check-and-set: `version` is the one that was read, or 0 for a new record. */
+export async function writeRecord(vault: Vault, path: string, value: object, version: number): Promise<void> {
+  try {
+    await vault.request("POST", `${KV_MOUNT}/data/${path}`, { options: { cas: version }, data: value });
+  } catch (error) {
+    const lostRace =
+      error instanceof VaultError && error.status === 400 && /check-and-set/.test(error.message);
+    throw lostRace ? new Conflict(`the Vault record ${path} changed meanwhile`) : error;
+  }
+}
+
+/** The names in a folder. Those of subfolders end in "/". */
+export function listFolder(vault: Vault, folder: string): Promise<string[]> {
+  return vault.list(`${KV_MOUNT}/metadata/${folder}`);
+}
+
+export async function listRecordsUnder(vault: Vault, folder: string): Promise<string[]> {
+  const paths: string[] = [];
+  for (const name of await listFolder(vault, folder)) {
+    const path = `${folder}/${name}`;
+    paths.push(...(name.endsWith("/") ? await listRecordsUnder(vault, path.slice(0, -1)) : [path]));
+  }
+  return paths;
+}
+
+/** Destroys every version, for good. */
+export async function destroyRecord(vault: Vault, path: string): Promise<void> {
+  await vault.request("DELETE", `${KV_MOUNT}/metadata/${path.split("/").map(encodeURIComponent).join("/")}`);
+}

@@ -1,0 +1,33 @@
+// Where things live in Vault. Every part is a DNS name, which holds no "/" and no "_", so no two paths collide.
+
+export const KV_MOUNT = "meshwarden";
+export const TRANSIT_MOUNT = "meshwarden-transit";
+export const AWS_AUTH_MOUNT = "meshwarden-aws";
+
+/** The KV folders that have a subfolder for each cluster. */
+export const CLUSTER_FOLDERS = ["clusters", "authorities", "hosts", "credentials", "published"];
+
+export interface Owner {
+  readonly cluster: string;
+  readonly namespace: string;
+  readonly kind: string;
+  readonly name: string;
+}
+
+export const policyName = (functionName: string): string => `meshwarden-${functionName}`;
+
+export const webhookPath = (cluster: string): string => `clusters/${cluster}/webhook`;
+
+export const accessPath = (cluster: string, functionName: string): string =>
+  `clusters/${cluster}/access/${functionName}`;
+
+export const authorityPath = ({ cluster, namespace, kind, name }: Owner): string =>
+  `authorities/${cluster}/${namespace}/${kind}/${name}`;
+
+/** The kind comes first, so that a policy can match all of one kind's keys by prefix. */
+export const keyPrefix = (kind: string): string => `${kind.toLowerCase()}_`;
+
+export const keyName = ({ cluster, namespace, kind, name }: Owner, purpose: string): string =>
+  `${keyPrefix(kind)}${cluster}_${namespace}_${name}_${purpose}`;
+
+export const clusterOfKey = (key: string): string | undefined => key.split("_")[1];
