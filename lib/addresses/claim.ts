@@ -1,0 +1,100 @@
+import * as z from "zod/mini";
+import { shortDigest } from "../common/digest.ts";
+import { MINUTE, timestamp } from "../common/time.ts";
+import type { DataObject, KubeObject } from "../kube/resources.ts";
+import { API_VERSION, GROUP, type Kind } from "../reconcile/kind.ts";
+import { addressBytes, formatAddress, type Address } from "./ip.ts";
+
+const ClaimSpec = z.object({
+  pool: z.string(),
+  address: z.string(),
+  holder: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
+  createdAt: z.string(),
+  /** The claim's own UID as of its last update. */
+  uid: z.optional(z.string()),
+  released: z.optional(z.boolean()),
+  /** What the job keeps with the address. */
+  data: z.record(z.string(), z.unknown()),
+});
+
+export type Holder = z.infer<typeof ClaimSpec>["holder"];
+
+/** The lock on one address: whoever creates it has the address. */
+export interface Claim<Data> extends KubeObject {
+  readonly spec: Readonly<Omit<z.infer<typeof ClaimSpec>, "data"> & { data: Data }>;
+}
+
+export const addressClaim: Kind = {
+  apiVersion: API_VERSION,
+  kind: "AddressClaim",
+  plural: "addressclaims",
+  description:
+    "Internal to meshwarden: who holds an address, and the certificates issued for it. Back it up; do not edit it.",
+  spec: ClaimSpec,
+  maxNameLength: 253,
+  columns: [
+    { name: "Address", type: "string", jsonPath: ".spec.address" },
+    { name: "Holder", type: "string", jsonPath: ".spec.holder.name" },
+    { name: "Released", type: "boolean", jsonPath: ".spec.released" },
+  ],
+};
+
+// Labels only index what the spec says.
+export const HOLDER_KIND_LABEL = `${GROUP}/holder-kind`;
+export const HOLDER_LABEL = `${GROUP}/holder`;
+/** Set, to a digest of the pool's name, on claims that feed the pool's shared output. */
+export const SHARED_LABEL = `${GROUP}/shared`;
+
+export function claimName(pool: string, address: Address): string {
+  const bytes = addressBytes(address);
+  const groups = address.family === 4 ? [...bytes] : (bytes.toString("hex").match(/..../g) ?? []);
+  return `${pool}.${groups.join("-")}`;
+}
+
+export function newClaim<Data>(
+  namespace: string,
+  pool: string,
+  address: Address,
+  spec: { holder: Holder; data: Data },
+  now: number,
+): Claim<Data> {
+  return {
+    metadata: { namespace, name: claimName(pool, address) },
+    spec: { pool, address: formatAddress(address), createdAt: timestamp(now), ...spec },
+  };
+}
+
+export function withSpec<Data>(claim: Claim<Data>, changes: Partial<Claim<Data>["spec"]>): Claim<Data> {
+  return { ...claim, spec: { ...claim.spec, ...changes } };
+}
+
+export function labelsOf({ spec, metadata }: Claim<unknown>, shared: boolean): Record<string, string> {
+  const { [SHARED_LABEL]: _, ...others } = metadata.labels ?? {};
+  return {
+    ...others,
+    [HOLDER_KIND_LABEL]: spec.holder.kind,
+    [HOLDER_LABEL]: shortDigest(spec.holder.name),
+    ...(shared ? { [SHARED_LABEL]: shortDigest(spec.pool) } : {}),
+  };
+}
+
+const CLAIM_UIDS = `${GROUP}/claims`;
+const CLOCK_TOLERANCE = 5 * MINUTE;
+
+/** The annotation by which a holder's Secret remembers its claims' UIDs. */
+export function claimWitness(claims: readonly Claim<unknown>[]): Record<string, string> {
+  return { [CLAIM_UIDS]: claims.map(({ metadata }) => `${metadata.name}=${metadata.uid}`).join(",") };
+}
+
+/**
+ * Whether a claim came back from a backup, and so adopts its holder by name.
+ * A UID on record settles that exactly. Without one, it is a claim created well after it says it was.
+ */
+export function wasRestored({ spec, metadata }: Claim<unknown>, secret: DataObject | undefined): boolean {
+  const witnessed = (secret?.metadata.annotations?.[CLAIM_UIDS] ?? "")
+    .split(",")
+    .map((entry) => entry.split("="));
+  const recorded = spec.uid ?? witnessed.find(([name]) => name === metadata.name)?.[1];
+  if (recorded) return recorded !== metadata.uid;
+  return Date.parse(metadata.creationTimestamp ?? "") - Date.parse(spec.createdAt) > CLOCK_TOLERANCE;
+}

@@ -1,0 +1,148 @@
+// The one driver. It owns concurrency, retries, finalizers, status, the deadline and the report.
+import { setTimeout as sleep } from "node:timers/promises";
+import pMap from "p-map";
+import { sameJson } from "../common/collections.ts";
+import { Conflict, describeError } from "../common/errors.ts";
+import type { KubeObject, Resource } from "../kube/resources.ts";
+import { addFinalizer, dropFinalizer, giveUpIfOverdue } from "./finalizer.ts";
+import type { Declared, Kind } from "./kind.ts";
+import { Halt, stalled, type Deferred, type Outcome } from "./outcome.ts";
+import type { Pass } from "./pass.ts";
+import type { Item } from "./select.ts";
+import { statusAfter } from "./status.ts";
+
+export interface Reconciler<T extends Declared> {
+  readonly kind: Kind;
+  /** Added before the first reconcile, and dropped once `remove` reports ready. */
+  readonly finalizer?: string;
+  /** `attempt` is 0 at first. Later it follows a Conflict, so anything cached must be read again. */
+  reconcile(object: T, attempt: number): Promise<Outcome | Deferred>;
+  /** Cleans up after an object that is being deleted, or that was not found. */
+  remove?(item: Item<T>, attempt: number): Promise<Outcome | Deferred>;
+}
+
+// More than the client's 16 connections, so that those stay busy while some objects wait for a signature.
+const CONCURRENCY = 96;
+const MAX_ATTEMPTS = 16;
+
+type Step = () => Promise<void>;
+
+/** Works through the items in order. A bad one is reported, and stops no other. */
+export async function converge<T extends Declared>(
+  pass: Pass,
+  reconciler: Reconciler<T>,
+  items: readonly Item<T>[],
+): Promise<void> {
+  const { kind } = reconciler;
+  const lastSteps: [Item<T>, Step][] = [];
+
+  async function work(item: Item<T>, attempt: number): Promise<void> {
+    if (await pass.leavesAlone(item.namespace)) return;
+    const [current, next] = await decide(pass, reconciler, item, attempt);
+    if (next.state !== "deferred") return conclude(pass, reconciler, current, next);
+    const finish = async () => conclude(pass, reconciler, current, await next.finish());
+    if (attempt > 0) await finish();
+    else lastSteps.push([current, finish]);
+  }
+
+  async function persist([item, first]: [Item<T>, Step]): Promise<void> {
+    const subject = { kind: kind.kind, namespace: item.namespace, name: item.name };
+    if (pass.outOfTime()) return pass.tally.postpone(subject);
+    for (let attempt = 0; ; attempt++) {
+      try {
+        if (attempt === 0) return await first();
+        await sleep(Math.min(5 * 2 ** attempt, 250) * (0.5 + Math.random()), undefined, {
+          signal: pass.signal,
+        });
+        item = { ...item, object: await pass.kube.get<T>(kind, item) };
+        return await work(item, attempt);
+      } catch (error) {
+        if (pass.signal.aborted) return pass.tally.postpone(subject);
+        if (error instanceof Conflict && attempt + 1 < MAX_ATTEMPTS) continue;
+        const problem = {
+          cluster: pass.cluster,
+          ...subject,
+          state: "failed",
+          ...describeError(error),
+        } as const;
+        pass.log.error(problem.message, problem);
+        return pass.tally.settle(subject, problem);
+      }
+    }
+  }
+
+  await pMap(items, (item) => persist([item, () => work(item, 0)]), { concurrency: CONCURRENCY });
+  await pMap(lastSteps, persist, { concurrency: CONCURRENCY });
+}
+
+async function decide<T extends Declared>(
+  pass: Pass,
+  reconciler: Reconciler<T>,
+  item: Item<T>,
+  attempt: number,
+): Promise<[Item<T>, Outcome | Deferred]> {
+  const { namespace, object } = item;
+  if (!pass.isConnected(namespace)) {
+    const fix = `run "meshwarden connect" with --namespace ${namespace} beside the others`;
+    return [
+      item,
+      stalled("NamespaceNotConnected", `meshwarden has no rights in namespace ${namespace}: ${fix}`),
+    ];
+  }
+  if (!object || object.metadata.deletionTimestamp)
+    return [item, await remove(pass, reconciler, item, attempt)];
+  const guarded = await addFinalizer(pass, reconciler, object);
+  return [{ ...item, object: guarded }, await reconciler.reconcile(guarded, attempt)];
+}
+
+/** While a finalizer holds a deletion up, a failure shows in the status and counts towards giving up. */
+async function remove<T extends Declared>(
+  pass: Pass,
+  reconciler: Reconciler<T>,
+  item: Item<T>,
+  attempt: number,
+): Promise<Outcome | Deferred> {
+  const held = !!reconciler.finalizer && item.object?.metadata.finalizers?.includes(reconciler.finalizer);
+  const asHalt = (error: unknown): Halt => {
+    if (!held || error instanceof Conflict || pass.signal.aborted) throw error;
+    return stalled("CleanupFailed", describeError(error).message);
+  };
+  const next = (await reconciler.remove?.(item, attempt).catch(asHalt)) ?? { state: "unchanged" };
+  return next.state === "deferred" ? { ...next, finish: () => next.finish().catch(asHalt) } : next;
+}
+
+async function conclude<T extends Declared>(
+  pass: Pass,
+  reconciler: Reconciler<T>,
+  { namespace, name, object }: Item<T>,
+  outcome: Outcome,
+): Promise<void> {
+  const { kind } = reconciler;
+  const subject = { kind: kind.kind, namespace, name };
+  if (!object || object.metadata.deletionTimestamp) {
+    const done =
+      !(outcome instanceof Halt) || (object && (await giveUpIfOverdue(pass, reconciler, object, outcome)));
+    if (done && object) await dropFinalizer(pass, reconciler, object);
+    if (done) return pass.tally.settle(subject, "removed");
+  }
+  if (object && outcome.state !== "unchanged") {
+    const status = statusAfter(kind, object, outcome, pass.now());
+    if (!sameJson(status, object.status)) await pass.kube.update(kind, { ...object, status }, "status");
+  }
+  if (!(outcome instanceof Halt)) return pass.tally.settle(subject, "ready");
+  const { state, reason, message } = outcome;
+  pass.tally.settle(subject, { cluster: pass.cluster, ...subject, state, reason, message });
+}
+
+/**
+ * Throws a Conflict unless the item still stands as it was read, in a namespace that is not paused.
+ * Call it after reading what depends on an object and before changing that: a listing may be minutes old.
+ */
+export async function confirm(pass: Pass, resource: Resource, item: Item<KubeObject>): Promise<void> {
+  const current = (await pass.kube.get(resource, item))?.metadata;
+  const read = item.object?.metadata;
+  const same = current?.uid === read?.uid && current?.generation === read?.generation;
+  if (!same || (await pass.leavesAlone(item.namespace, { fresh: true }))) {
+    throw new Conflict(`${resource.kind} ${item.name} changed meanwhile`);
+  }
+}

@@ -1,0 +1,50 @@
+import type { V1PolicyRule } from "@kubernetes/client-node";
+import type { Resource } from "../kube/resources.ts";
+import type { Kind } from "./kind.ts";
+import type { Pass } from "./pass.ts";
+import type { Target } from "./trigger.ts";
+
+export type Verb = "create" | "update" | "delete";
+
+/** Writes that wake a job. */
+export interface Watch {
+  readonly resource: Resource;
+  readonly verbs: readonly Verb[];
+  /** Narrows the watch to names that end so. */
+  readonly nameSuffix?: string;
+}
+
+export interface VaultRule {
+  readonly capabilities: readonly string[];
+  readonly allowed_parameters?: Readonly<Record<string, readonly string[]>>;
+}
+
+/** What the webhooks and `connect` know of a job. It imports no reconciler, so their bundles stay small. */
+export interface JobManifest {
+  /** The name of its function. */
+  readonly name: string;
+  /** Validated by admission and watched by both webhooks. */
+  readonly kinds: readonly Kind[];
+  /** Other resources, watched by audit only. */
+  readonly watches: readonly Watch[];
+  /** Rights beyond those to its own kinds, in every namespace and in the connected ones. */
+  readonly clusterRules: readonly V1PolicyRule[];
+  readonly namespaceRules: readonly V1PolicyRule[];
+  readonly vaultRules: Readonly<Record<string, VaultRule>>;
+}
+
+export interface Job {
+  readonly name: string;
+  /** One pass over one cluster. Without targets, a sweep. */
+  run(pass: Pass, targets: readonly Target[] | undefined): Promise<void>;
+}
+
+export const SYSTEM_NAMESPACE = "meshwarden";
+
+export function serviceAccountOf(functionName: string): string {
+  return `meshwarden-${functionName}`;
+}
+
+export function userOf(functionName: string): string {
+  return `system:serviceaccount:${SYSTEM_NAMESPACE}:${serviceAccountOf(functionName)}`;
+}

@@ -1,0 +1,50 @@
+export interface ExtraCondition {
+  readonly type: string;
+  readonly status: "True" | "False";
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Ready {
+  readonly state: "ready";
+  readonly reason: string;
+  readonly message: string;
+  /** Laid over the stored status. An undefined value removes a field. */
+  readonly status?: object;
+  readonly conditions?: readonly ExtraCondition[];
+}
+
+/** Why an object is not ready. Waiting ends by itself; stalled needs a person. */
+export class Halt {
+  readonly state: "waiting" | "stalled";
+  readonly reason: string;
+  readonly message: string;
+
+  constructor(state: Halt["state"], reason: string, message: string) {
+    this.state = state;
+    this.reason = reason;
+    this.message = message;
+  }
+}
+
+/** Ready, and the stored status says so already. */
+export const UNCHANGED = { state: "unchanged" } as const;
+
+/** Expected results are values. Transient failures throw, and end up in the report. */
+export type Outcome = Ready | Halt | typeof UNCHANGED;
+
+/** A last step, run once the rest of the batch is through, so that many objects share one rebuild. */
+export interface Deferred {
+  readonly state: "deferred";
+  finish(): Promise<Outcome>;
+}
+
+export const ready = (reason: string, message: string, more: Partial<Ready> = {}): Ready => ({
+  state: "ready",
+  reason,
+  message,
+  ...more,
+});
+export const waiting = (reason: string, message: string): Halt => new Halt("waiting", reason, message);
+export const stalled = (reason: string, message: string): Halt => new Halt("stalled", reason, message);
+export const deferred = (finish: Deferred["finish"]): Deferred => ({ state: "deferred", finish });

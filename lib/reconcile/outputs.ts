@@ -1,0 +1,102 @@
+// The Secrets and ConfigMaps that jobs publish.
+import { sameJson } from "../common/collections.ts";
+import { SECRETS, type DataObject, type Resource } from "../kube/resources.ts";
+import { API_VERSION, GROUP } from "./kind.ts";
+import { stalled, type Halt } from "./outcome.ts";
+import type { Pass } from "./pass.ts";
+
+const OWNER = `${GROUP}/owner`;
+export const MANAGED = ["app.kubernetes.io/managed-by", "meshwarden"] as const;
+
+export type Files = Readonly<Record<string, string | Uint8Array>>;
+
+export interface Output {
+  readonly resource: Resource;
+  readonly namespace: string;
+  readonly name: string;
+  /** With a `uid`, the output is garbage-collected with its owner. */
+  readonly owner: { readonly kind: string; readonly name: string; readonly uid?: string };
+}
+
+/** `Kind/name`, if the object is one of our outputs. */
+export function ownerOf({ metadata }: DataObject): string | undefined {
+  return metadata.annotations?.[OWNER];
+}
+
+function ownerText({ owner }: Output): string {
+  return `${owner.kind}/${owner.name}`;
+}
+
+/** Stalls unless the object is absent, or annotated as this owner's. */
+export function refuseForeign(output: Output, existing: DataObject | undefined): Halt | undefined {
+  const holder = existing && ownerOf(existing);
+  if (!existing || holder === ownerText(output)) return undefined;
+  const { kind } = output.resource;
+  const whose = holder ? `belongs to ${holder}` : "was not made by meshwarden";
+  return stalled(`${kind}Taken`, `${kind} ${output.name} ${whose}: delete it, or choose another name`);
+}
+
+/** Writes the output unless it is as wanted already, in which case `existing` itself is returned. */
+export async function writeOutput(
+  pass: Pass,
+  output: Output,
+  existing: DataObject | undefined,
+  files: Files,
+  annotations: Readonly<Record<string, string>> = {},
+): Promise<DataObject> {
+  const { resource, namespace, name, owner } = output;
+  const encoding = resource === SECRETS ? "base64" : "utf8";
+  const others =
+    existing?.metadata.ownerReferences?.filter(({ apiVersion }) => apiVersion !== API_VERSION) ?? [];
+  const ours = owner.uid
+    ? [{ apiVersion: API_VERSION, kind: owner.kind, name: owner.name, uid: owner.uid }]
+    : [];
+  const wanted: DataObject = {
+    ...existing,
+    metadata: {
+      ...existing?.metadata,
+      namespace,
+      name,
+      labels: { ...existing?.metadata.labels, [MANAGED[0]]: MANAGED[1] },
+      annotations: { ...existing?.metadata.annotations, ...annotations, [OWNER]: ownerText(output) },
+      ownerReferences: ours.length + others.length > 0 ? [...ours, ...others] : undefined,
+    },
+    data: Object.fromEntries(
+      Object.entries(files).map(([key, content]) => [key, Buffer.from(content).toString(encoding)]),
+    ),
+  };
+  if (!existing) return pass.kube.create(resource, wanted);
+  return sameJson(wanted, existing) ? existing : pass.kube.update(resource, wanted);
+}
+
+/** Like `writeOutput`, and reports the write as a change. */
+export async function publish(
+  pass: Pass,
+  output: Output,
+  existing: DataObject | undefined,
+  files: Files,
+  annotations?: Readonly<Record<string, string>>,
+): Promise<DataObject> {
+  const written = await writeOutput(pass, output, existing, files, annotations);
+  const subject = { kind: output.resource.kind, namespace: output.namespace, name: output.name };
+  if (written !== existing)
+    pass.changed(existing ? "update" : "create", subject, existing ? "OutOfDate" : "Missing");
+  return written;
+}
+
+/** The output if it exists and is this owner's. */
+export async function readOwn(pass: Pass, output: Output): Promise<DataObject | undefined> {
+  const existing = await pass.kube.get<DataObject>(output.resource, output);
+  return refuseForeign(output, existing) ? undefined : existing;
+}
+
+export async function removeOutput(pass: Pass, output: Output, reason: string): Promise<void> {
+  const existing = await readOwn(pass, output);
+  if (!existing) return;
+  await pass.kube.delete(output.resource, existing.metadata);
+  pass.changed(
+    "delete",
+    { kind: output.resource.kind, namespace: output.namespace, name: output.name },
+    reason,
+  );
+}

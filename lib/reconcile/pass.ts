@@ -1,0 +1,63 @@
+import { remember } from "../common/collections.ts";
+import type { Fields, Log } from "../common/log.ts";
+import type { Kube } from "../kube/client.ts";
+import type { Access } from "../kube/connection.ts";
+import { NAMESPACES } from "../kube/resources.ts";
+import type { Vault } from "../vault/client.ts";
+import { PAUSED } from "./kind.ts";
+import type { Subject, Tally } from "./report.ts";
+
+/** What `connect` stores for each function and cluster. */
+export interface AccessRecord extends Access {
+  /** Where the function may touch Secrets. Absent: everywhere. */
+  readonly namespaces?: readonly string[];
+  /** The UID of `kube-system`, by which `connect` knows the cluster again. */
+  readonly clusterUid: string;
+}
+
+export interface PassInput {
+  readonly cluster: string;
+  readonly namespaces?: readonly string[];
+  readonly kube: Kube;
+  readonly vault: Vault;
+  readonly log: Log;
+  readonly tally: Tally;
+  readonly signal: AbortSignal;
+  readonly dryRun: boolean;
+  /** How long a finalizer may hold a deletion up. */
+  readonly finalizerLimit: number;
+  /** The time that policy goes by. */
+  now(): number;
+  /** True once no further object should be started. */
+  outOfTime(): boolean;
+}
+
+/** One invocation's work on one cluster. */
+export interface Pass extends PassInput {
+  /** Reports and logs a change, or in a dry run one that would be made. */
+  changed(action: string, subject: Subject, reason: string, details?: Fields): void;
+  isConnected(namespace: string): boolean;
+  /** Paused, being deleted or gone. The answer is kept for the pass, unless `fresh`. */
+  leavesAlone(namespace: string, options?: { fresh: boolean }): Promise<boolean>;
+}
+
+export function startPass(input: PassInput): Pass {
+  const { cluster, namespaces, kube, log, tally, dryRun } = input;
+  const leftAlone = new Map<string, Promise<boolean>>();
+  return {
+    ...input,
+    changed(action, { kind, namespace, name }, reason, details) {
+      const change = { cluster, action, kind, namespace, name, reason };
+      tally.changes.push(change);
+      if (!dryRun) log.info(`${action} ${kind} ${namespace}/${name}`, { ...change, ...details });
+    },
+    isConnected: (namespace) => namespaces?.includes(namespace) ?? true,
+    leavesAlone(namespace, options) {
+      if (options?.fresh) leftAlone.delete(namespace);
+      return remember(leftAlone, namespace, async () => {
+        const metadata = (await kube.get(NAMESPACES, { name: namespace }))?.metadata;
+        return !metadata || !!metadata.deletionTimestamp || metadata.annotations?.[PAUSED] !== undefined;
+      });
+    },
+  };
+}

@@ -1,0 +1,78 @@
+import type { Target } from "./trigger.ts";
+
+export interface Subject {
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+export interface Change extends Subject {
+  readonly cluster: string;
+  readonly action: string;
+  readonly reason: string;
+}
+
+export interface Problem extends Partial<Subject> {
+  readonly cluster?: string;
+  readonly state: "waiting" | "stalled" | "failed";
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** A worker's reply. */
+export interface Report {
+  readonly ready: number;
+  readonly waiting: number;
+  readonly stalled: number;
+  readonly failed: number;
+  readonly remaining: number;
+  readonly changes: readonly Change[];
+  readonly problems: readonly Problem[];
+}
+
+/** What one pass did. An object that is looked at twice counts once, by its last result. */
+export class Tally {
+  readonly changes: Change[] = [];
+  readonly #results = new Map<string, Problem | "ready" | "removed">();
+  readonly #remaining = new Map<string, Target>();
+
+  settle(subject: Partial<Subject>, result: Problem | "ready" | "removed"): void {
+    this.#results.set(subjectKey(subject), result);
+  }
+
+  postpone(target: Target): void {
+    this.#results.delete(subjectKey(target));
+    this.#remaining.set(subjectKey(target), target);
+  }
+
+  get remaining(): Target[] {
+    return [...this.#remaining.values()];
+  }
+
+  get results(): (Problem | "ready" | "removed")[] {
+    return [...this.#results.values()];
+  }
+}
+
+// Keeps a reply under Lambda's 6 MB. The counts are always whole, and the log has every change.
+const MAX_CHANGES = 10_000;
+const MAX_PROBLEMS = 2000;
+
+export function summarise(tallies: readonly Tally[]): Report {
+  const results = tallies.flatMap((tally) => tally.results);
+  const problems = results.filter((result) => typeof result !== "string");
+  const count = (state: Problem["state"]) => problems.filter((problem) => problem.state === state).length;
+  return {
+    ready: results.filter((result) => result === "ready").length,
+    waiting: count("waiting"),
+    stalled: count("stalled"),
+    failed: count("failed"),
+    remaining: tallies.reduce((sum, tally) => sum + tally.remaining.length, 0),
+    changes: tallies.flatMap((tally) => tally.changes).slice(0, MAX_CHANGES),
+    problems: problems.slice(0, MAX_PROBLEMS),
+  };
+}
+
+function subjectKey({ kind, namespace, name }: Partial<Subject>): string {
+  return `${kind}/${namespace}/${name}`;
+}

@@ -1,0 +1,36 @@
+import type { Context } from "aws-lambda";
+import { Failure } from "../common/errors.ts";
+import { check, duration } from "../common/fields.ts";
+import { jsonLog, type Log } from "../common/log.ts";
+import type { Vault } from "../vault/client.ts";
+import { functionVault } from "../vault/login.ts";
+import type { Hint } from "./trigger.ts";
+
+export type Handler<Event, Reply> = (event: Event, context: Context) => Promise<Reply>;
+
+/** What a function gets from where it runs: Lambda, `serve` or a test. */
+export interface Runtime {
+  readonly vault: () => Vault;
+  readonly hint: Hint;
+  readonly log: Log;
+  readonly now: () => number;
+  readonly finalizerLimit: number;
+}
+
+export function runtimeFromEnv(
+  functionName: string,
+  hint: Hint,
+  env = process.env,
+  log = jsonLog(),
+): Runtime {
+  const limit = check(duration(0), env.MESHWARDEN_FINALIZER_LIMIT || "1h", "MESHWARDEN_FINALIZER_LIMIT");
+  if (limit.problem !== undefined) throw new Failure("BadSetting", limit.problem);
+  let vault: Vault | undefined;
+  return {
+    vault: () => (vault ??= functionVault(functionName, env)),
+    hint,
+    log,
+    now: Date.now,
+    finalizerLimit: limit.value,
+  };
+}

@@ -1,0 +1,40 @@
+import { timestamp } from "../common/time.ts";
+import type { Condition } from "../kube/resources.ts";
+import { conditionOf, REQUESTED_AT, type CommonStatus, type Declared, type Kind } from "./kind.ts";
+import { Halt, type ExtraCondition, type Ready } from "./outcome.ts";
+
+const STATES = { ready: "Ready", waiting: "Creating", stalled: "Error" } as const;
+const CONDITION_OF_STATE = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled" } as const;
+
+/** The only place where an outcome becomes a status. The same outcome gives the same status. */
+export function statusAfter(kind: Kind, object: Declared, outcome: Ready | Halt, now: number): CommonStatus {
+  const { generation, annotations } = object.metadata;
+  const { state, reason, message } = outcome;
+  const common = Object.values(CONDITION_OF_STATE).map((type): ExtraCondition => {
+    const holds = type === CONDITION_OF_STATE[state];
+    return {
+      type,
+      status: holds ? "True" : "False",
+      reason,
+      message: holds || type === "Ready" ? message : "",
+    };
+  });
+  const stamp = (condition: ExtraCondition): Condition => {
+    const before = conditionOf(object, condition.type);
+    const since = before?.status === condition.status ? before.lastTransitionTime : timestamp(now);
+    return { ...condition, observedGeneration: generation, lastTransitionTime: since };
+  };
+  // A halt leaves what was published in place, and with it the fields and conditions that describe it.
+  const own =
+    outcome instanceof Halt
+      ? (object.status?.conditions ?? []).filter(({ type }) => !common.some((other) => other.type === type))
+      : (outcome.conditions ?? []).map(stamp);
+  return {
+    ...object.status,
+    ...(outcome instanceof Halt ? {} : outcome.status),
+    ...(kind.reportsState ? { state: STATES[state], message } : {}),
+    observedGeneration: generation,
+    lastHandledReconcileAt: annotations?.[REQUESTED_AT] ?? object.status?.lastHandledReconcileAt,
+    conditions: [...common.map(stamp), ...own],
+  };
+}

@@ -1,0 +1,64 @@
+import * as z from "zod/mini";
+import { chunks, isRecord } from "../common/collections.ts";
+import { Failure } from "../common/errors.ts";
+import { check, dnsLabel, list, objectName, plainText } from "../common/fields.ts";
+
+export const MAX_TARGETS = 1000;
+export const MAX_HOPS = 8;
+
+const Target = z.strictObject({
+  kind: plainText(63),
+  namespace: dnsLabel,
+  /** Left out, it means every object of the kind in the namespace. */
+  name: z.optional(objectName),
+  /** From admission, which runs before the write is stored: the write to wait for. */
+  awaits: z.optional(
+    z.strictObject({
+      uid: z.string(),
+      generation: z.optional(z.int()),
+      requestedAt: z.optional(z.string()),
+      deleted: z.optional(z.boolean()),
+    }),
+  ),
+});
+
+const Trigger = z.strictObject({
+  cluster: z.optional(dnsLabel),
+  targets: z.optional(list(Target, MAX_TARGETS)),
+  dryRun: z.optional(z.boolean()),
+  hop: z.optional(z.int().check(z.minimum(0), z.maximum(MAX_HOPS))),
+});
+
+export type Target = z.infer<typeof Target>;
+export type Trigger = z.infer<typeof Trigger>;
+
+/** Wakes a function without waiting for its work. */
+export type Hint = (functionName: string, trigger: Trigger) => Promise<void>;
+
+/** Unknown fields are refused: a misspelt `dryRun` must not become a real run. */
+export function parseTrigger(event: unknown): Trigger {
+  const scheduled = isRecord(event) && event["detail-type"] === "Scheduled Event";
+  const checked = check(Trigger, scheduled || !event ? {} : event, "payload");
+  if (checked.problem !== undefined) throw new Failure("BadPayload", checked.problem);
+  return checked.value;
+}
+
+/** Triggers name only what a worker would accept, so that one odd name cannot spoil a batch. */
+export function isTarget(target: Target): boolean {
+  return Target.safeParse(target).success;
+}
+
+export async function hintTargets(
+  hint: Hint,
+  functionName: string,
+  trigger: Omit<Trigger, "targets">,
+  targets: readonly Target[],
+): Promise<void> {
+  await Promise.all(
+    chunks(targets, MAX_TARGETS).map((some) => hint(functionName, { ...trigger, targets: some })),
+  );
+}
+
+export function targetKey({ kind, namespace, name }: Target): string {
+  return `${kind}/${namespace}/${name ?? ""}`;
+}

@@ -1,0 +1,129 @@
+import { setMaxListeners } from "node:events";
+import middy from "@middy/core";
+import type { Context } from "aws-lambda";
+import { sameJson } from "../common/collections.ts";
+import { describeError, Failure } from "../common/errors.ts";
+import type { Log } from "../common/log.ts";
+import { SECOND } from "../common/time.ts";
+import { Kube } from "../kube/client.ts";
+import { Connection } from "../kube/connection.ts";
+import type { Vault } from "../vault/client.ts";
+import { listFolder, readRecord } from "../vault/kv.ts";
+import { accessPath } from "../vault/paths.ts";
+import type { Job } from "./job.ts";
+import { startPass, type AccessRecord } from "./pass.ts";
+import { summarise, Tally, type Report } from "./report.ts";
+import type { Handler, Runtime } from "./runtime.ts";
+import { hintTargets, MAX_HOPS, parseTrigger, type Trigger } from "./trigger.ts";
+
+// Counted back from the function's timeout: start nothing new, abort requests, give up on a reply.
+const STOP_STARTING = 8 * SECOND;
+const ABORT_REQUESTS = 3 * SECOND;
+const GIVE_UP = 500;
+
+interface Invocation {
+  readonly trigger: Trigger;
+  readonly vault: Vault;
+  readonly log: Log;
+  readonly signal: AbortSignal;
+  readonly outOfTime: () => boolean;
+}
+
+/** A job as a function: takes a trigger, works on each cluster side by side, and replies with the report. */
+export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Report> {
+  const connections = new Map<string, { access: AccessRecord; connection: Connection }>();
+
+  /** Read on every pass, so that new credentials apply at once and a sealed Vault stops all work. */
+  async function reach(vault: Vault, cluster: string) {
+    const access = (await readRecord<AccessRecord>(vault, accessPath(cluster, job.name)))?.value;
+    if (!access)
+      throw new Failure("UnknownCluster", `cluster ${cluster} is not connected: run "meshwarden connect"`);
+    const kept = connections.get(cluster);
+    const current =
+      kept && sameJson(kept.access, access) ? kept : { access, connection: Connection.fromAccess(access) };
+    connections.set(cluster, current);
+    return current;
+  }
+
+  async function workOn(
+    cluster: string,
+    { trigger, vault, signal, outOfTime, ...rest }: Invocation,
+  ): Promise<Tally> {
+    const tally = new Tally();
+    const log = rest.log.with({ cluster });
+    const { dryRun = false, hop = 0, targets } = trigger;
+    const { now, finalizerLimit } = runtime;
+    try {
+      const { access, connection } = await reach(vault, cluster);
+      const kube = new Kube(connection, { signal, dryRun });
+      const { namespaces } = access;
+      const pass = startPass({
+        cluster,
+        namespaces,
+        kube,
+        vault,
+        log,
+        tally,
+        signal,
+        dryRun,
+        finalizerLimit,
+        now,
+        outOfTime,
+      });
+      await job.run(pass, targets?.length ? targets : undefined);
+    } catch (error) {
+      recordFailure(tally, log, error, cluster);
+    }
+    if (!dryRun && hop < MAX_HOPS) {
+      await hintTargets(runtime.hint, job.name, { cluster, hop: hop + 1 }, tally.remaining).catch((error) =>
+        log.warn("could not hand the rest on; the schedule will do it", describeError(error)),
+      );
+    }
+    return tally;
+  }
+
+  async function workOnAll(invocation: Invocation): Promise<Tally[]> {
+    const { trigger, vault, log } = invocation;
+    try {
+      const folders = trigger.cluster ? [trigger.cluster] : await listFolder(vault, "clusters");
+      return await Promise.all(folders.map((folder) => workOn(folder.replace(/\/$/, ""), invocation)));
+    } catch (error) {
+      return [recordFailure(new Tally(), log, error)];
+    }
+  }
+
+  return middy<unknown, Report>({ timeoutEarlyInMillis: GIVE_UP }).handler(
+    async (event, context: Context) => {
+      const trigger = parseTrigger(event);
+      const log = runtime.log.with({ function: job.name, requestId: context.awsRequestId });
+      const budget = context.getRemainingTimeInMillis();
+      const margin = (wanted: number) => wanted * Math.min(1, budget / (2 * STOP_STARTING));
+      const signal = unlimited(AbortSignal.timeout(Math.max(0, Math.floor(budget - margin(ABORT_REQUESTS)))));
+      const outOfTime = () => context.getRemainingTimeInMillis() < margin(STOP_STARTING);
+      const report = summarise(
+        await workOnAll({ trigger, vault: runtime.vault().until(signal), log, signal, outOfTime }),
+      );
+      const { changes, problems: _, ...counts } = report;
+      log.info("pass finished", {
+        ...counts,
+        changes: changes.length,
+        targets: trigger.targets?.length,
+        dryRun: trigger.dryRun,
+      });
+      return report;
+    },
+  );
+}
+
+function recordFailure(tally: Tally, log: Log, error: unknown, cluster?: string): Tally {
+  const problem = { cluster, state: "failed", ...describeError(error) } as const;
+  log.error(problem.message, problem);
+  tally.settle({}, problem);
+  return tally;
+}
+
+/** Every request in flight listens to the signal, which Node would take for a leak. */
+function unlimited(signal: AbortSignal): AbortSignal {
+  setMaxListeners(0, signal);
+  return signal;
+}
