@@ -1,0 +1,9 @@
+import { nebulaManifest } from "./nebula/manifest.ts";
+import type { JobManifest } from "./reconcile/job.ts";
+
+/** Every job, as the webhooks and `connect` see it. */
+export const manifests: readonly JobManifest[] = [nebulaManifest];
+
+export const WEBHOOKS = ["admission", "audit"] as const;
+
+export const functionNames: readonly string[] = [...WEBHOOKS, ...manifests.map(({ name }) => name)];

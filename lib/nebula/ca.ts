@@ -1,0 +1,111 @@
+import { formatDuration, timestamp } from "../common/time.ts";
+import { SECRETS, type DataObject } from "../kube/resources.ts";
+import { confirm, type Reconciler } from "../reconcile/converge.ts";
+import { checkObject } from "../reconcile/kind.ts";
+import { Halt, ready, stalled, UNCHANGED, type ExtraCondition, type Outcome } from "../reconcile/outcome.ts";
+import { publish, refuseForeign, removeOutput, type Output } from "../reconcile/outputs.ts";
+import { itemOf } from "../reconcile/select.ts";
+import { createAuthority, readAuthority, whyUnusable, type Authority } from "./authority.ts";
+import { isNearLimit, meshOutput } from "./mesh.ts";
+import { qrPng } from "./qr.ts";
+import { nebulaCA, secretNameOf, type CASpec, type NebulaCA } from "./schema.ts";
+import type { Tenant, Tenants } from "./tenant.ts";
+
+export const MESH_NEAR_LIMIT = "MeshNearLimit";
+
+export function caReconciler(tenants: Tenants): Reconciler<NebulaCA> {
+  return {
+    kind: nebulaCA,
+    reconcile: (ca) => reconcileCA(tenants(ca.metadata.namespace), ca),
+    // Deleting a CA destroys nothing, and its hosts can still be shut out.
+    async remove({ namespace, name }) {
+      await tenants(namespace).mesh(name).flush();
+      return UNCHANGED;
+    },
+  };
+}
+
+/** It has no owner reference, so it outlives the object. */
+export function caSecretOutput(namespace: string, caName: string, secretName: string): Output {
+  return { resource: SECRETS, namespace, name: secretName, owner: { kind: nebulaCA.kind, name: caName } };
+}
+
+async function reconcileCA(tenant: Tenant, ca: NebulaCA): Promise<Outcome> {
+  const { pass, namespace } = tenant;
+  const { name } = ca.metadata;
+  const output = caSecretOutput(namespace, name, secretNameOf(nebulaCA, ca));
+  const shared = meshOutput(namespace, name);
+  const [secret, meshBefore] = await Promise.all(
+    [output, shared].map((some) => pass.kube.get<DataObject>(some.resource, some)),
+  );
+  const rebuildMesh = () => {
+    tenant.mesh(name).touch();
+    return tenant.mesh(name).flush();
+  };
+  // First, so that blocks fall due even while the CA itself is stalled.
+  const rebuilt = meshBefore && (await rebuildMesh());
+  const checked = checkObject(nebulaCA, ca);
+  if (checked.problem !== undefined) return stalled("InvalidSpec", checked.problem);
+  const spec = checked.value;
+  const foreign = refuseForeign(output, secret) ?? refuseForeign(shared, meshBefore);
+  if (foreign) return foreign;
+
+  const existedBefore = !!(ca.status?.fingerprint ?? secret ?? meshBefore);
+  const authority =
+    (await readAuthority(pass, ca)) ?? (existedBefore ? lost(tenant, name) : await issue(tenant, ca, spec));
+  if (!authority) return ready("Planned", "the CA would be made");
+  if (authority instanceof Halt) return authority;
+  const unusable = whyUnusable(authority, spec, name, pass.now());
+  if (unusable) return unusable;
+
+  const { pem, fingerprint, notAfter } = authority.certificate;
+  await publish(pass, output, secret, { "ca.crt": pem, ...(spec.qr ? { "ca.png": qrPng(pem) } : {}) });
+  const formerName = ca.status?.secretName;
+  if (formerName && formerName !== output.name)
+    await removeOutput(pass, { ...output, name: formerName }, "Renamed");
+  const mesh = rebuilt ?? (await rebuildMesh());
+  if (mesh instanceof Halt) return mesh;
+  return ready("Issued", `valid until ${timestamp(notAfter)}`, {
+    status: { fingerprint, notAfter: timestamp(notAfter), secretName: output.name },
+    conditions: warnings(spec, notAfter - pass.now(), mesh),
+  });
+}
+
+/** A new CA would silently split the mesh, so only a person may ask for one. */
+function lost({ pass, namespace }: Tenant, name: string): Halt {
+  const purge = `meshwarden purge NebulaCA/${name} -n ${namespace} --cluster ${pass.cluster}`;
+  const fix = `restore Vault or, to start a new mesh, delete this object and run "${purge}"`;
+  return stalled("AuthorityLost", `this CA existed before, but Vault has no record of it: ${fix}`);
+}
+
+/** Undefined in a dry run. */
+async function issue(
+  { pass, namespace, plannedCAs }: Tenant,
+  ca: NebulaCA,
+  spec: CASpec,
+): Promise<Authority | undefined> {
+  const { name } = ca.metadata;
+  await confirm(pass, nebulaCA, itemOf(ca));
+  const authority = pass.dryRun ? undefined : await createAuthority(pass, ca, spec);
+  if (!authority) plannedCAs.add(name);
+  const { fingerprint, notAfter = 0 } = authority?.certificate ?? {};
+  pass.changed("issue", { kind: nebulaCA.kind, namespace, name }, "New", {
+    fingerprint,
+    notAfter: timestamp(notAfter),
+  });
+  return authority;
+}
+
+function warnings(spec: CASpec, lifeLeft: number, mesh: DataObject | undefined): ExtraCondition[] {
+  const conditions: ExtraCondition[] = [];
+  if (lifeLeft < spec.nodeDuration) {
+    const message = `less than nodeDuration (${formatDuration(spec.nodeDuration)}) is left, so hosts' certificates are cut short`;
+    conditions.push({ type: "Expiring", status: "True", reason: "EndIsNear", message });
+  }
+  if (isNearLimit(mesh)) {
+    const message =
+      "the blocklist nearly fills its ConfigMap, so no new host is admitted until blocks expire";
+    conditions.push({ type: MESH_NEAR_LIMIT, status: "True", reason: "BlocklistLarge", message });
+  }
+  return conditions;
+}

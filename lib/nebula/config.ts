@@ -1,0 +1,55 @@
+// A host's config.yml and the mesh's mesh.yml. Nebula merges the two when they share a folder.
+import { stringify } from "yaml";
+import { compareAddresses, parseAddress } from "../addresses/ip.ts";
+import { DEFAULT_FIREWALL } from "./firewall.ts";
+import { blocklistOf, type NodeClaim } from "./ledger.ts";
+import type { NodeSpec } from "./schema.ts";
+
+export const CONFIG_FOLDER = "/etc/nebula";
+const RELAY_PORT = 4242;
+
+/** Every string is quoted, so that no YAML version reads a name like `no` or `1e3` as anything but text. */
+export function toYaml(config: object): string {
+  return stringify(config, {
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+    doubleQuotedAsJSON: true,
+    compat: "yaml-1.1",
+    aliasDuplicateObjects: false,
+    lineWidth: 0,
+  });
+}
+
+export function pkiPaths(folder: string): Record<string, string> {
+  return { ca: `${folder}/ca.crt`, cert: `${folder}/host.crt`, key: `${folder}/host.key` };
+}
+
+export function renderHostConfig({ lighthouse, relay = false, listenPort, firewall }: NodeSpec): string {
+  const announcedPort = lighthouse && Number(lighthouse.endpoints[0]?.split(":").at(-1));
+  return toYaml({
+    // Without disconnect_invalid, a blocked host would keep the tunnels that it already has.
+    pki: { ...pkiPaths(CONFIG_FOLDER), disconnect_invalid: true },
+    lighthouse: { am_lighthouse: lighthouse !== undefined },
+    listen: { host: "[::]", port: listenPort ?? announcedPort ?? (relay ? RELAY_PORT : 0) },
+    punchy: { punch: true, respond: true },
+    relay: { am_relay: relay, use_relays: !relay },
+    firewall: {
+      outbound: firewall?.outbound ?? DEFAULT_FIREWALL.outbound,
+      inbound: firewall?.inbound ?? DEFAULT_FIREWALL.inbound,
+    },
+  });
+}
+
+export function renderMeshConfig(claims: readonly NodeClaim[], now: number): string {
+  const announced = claims
+    .map(({ spec }) => ({ address: spec.address, ...spec.data }))
+    .filter(({ lighthouse, relay }) => lighthouse || relay)
+    .sort((a, b) => compareAddresses(parseAddress(a.address), parseAddress(b.address)));
+  const lighthouses = announced.filter(({ lighthouse }) => lighthouse);
+  return toYaml({
+    static_host_map: Object.fromEntries(lighthouses.map(({ address, lighthouse }) => [address, lighthouse])),
+    lighthouse: { hosts: lighthouses.map(({ address }) => address) },
+    relay: { relays: announced.filter(({ relay }) => relay).map(({ address }) => address) },
+    pki: { blocklist: blocklistOf(claims, now) },
+  });
+}

@@ -1,0 +1,35 @@
+// A Secret as a folder that Nebula can be started on.
+import { parseDocument } from "yaml";
+import type { Kube } from "../kube/client.ts";
+import { CONFIG_MAPS, type DataObject } from "../kube/resources.ts";
+import { remember } from "../common/collections.ts";
+import type { Declared } from "../reconcile/kind.ts";
+import type { Files } from "../reconcile/outputs.ts";
+import { pkiPaths, toYaml } from "./config.ts";
+import { MESH_FILE, meshOutput } from "./mesh.ts";
+import { caNameOf } from "./schema.ts";
+
+/** Files that a bundle may lose. `host.key` is not one: a host with its own key keeps that in the folder. */
+export const OPTIONAL_FILES = ["ca.png", "host.png"];
+
+/** Gives a function that adds mesh.yml to a host's files, and points its config at `folder`. */
+export function folderCompleter(
+  kube: Kube,
+): (node: Declared, files: Files, folder: string) => Promise<Files> {
+  const meshes = new Map<string, Promise<DataObject | undefined>>();
+  return async (node, files, folder) => {
+    const stored = files["config.yml"];
+    if (stored === undefined) return files;
+    const output = meshOutput(node.metadata.namespace ?? "", caNameOf(node));
+    const mesh = await remember(meshes, `${output.namespace}/${output.name}`, () =>
+      kube.get<DataObject>(CONFIG_MAPS, output),
+    );
+    const config = parseDocument(Buffer.from(stored).toString()).toJS() as { pki: object };
+    const local = toYaml({ ...config, pki: { ...config.pki, ...pkiPaths(folder) } });
+    return {
+      ...files,
+      "config.yml": local,
+      ...(mesh?.data?.[MESH_FILE] ? { [MESH_FILE]: mesh.data[MESH_FILE] } : {}),
+    };
+  };
+}

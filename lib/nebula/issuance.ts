@@ -1,0 +1,218 @@
+// Gives a host its addresses and a certificate, on record in its claims before anyone can use it.
+import { newClaim, withSpec } from "../addresses/claim.ts";
+import { Conflict } from "../common/errors.ts";
+import { SECOND, timestamp } from "../common/time.ts";
+import { conditionOf } from "../reconcile/kind.ts";
+import { Halt, stalled } from "../reconcile/outcome.ts";
+import type { Credentials } from "./bundle.ts";
+import { MESH_NEAR_LIMIT } from "./ca.ts";
+import { longestPem, signCertificate } from "./cert/certificate.ts";
+import { generateHostKey, type HostKey } from "./cert/keys.ts";
+import type { Details } from "./cert/types.ts";
+import { holderOf } from "./custody.ts";
+import type { Issuer } from "./issuer.ts";
+import {
+  entriesOf,
+  entryOf,
+  isBlocked,
+  isLive,
+  MAX_CERTIFICATES,
+  poolOf,
+  recording,
+  withEntries,
+  type Entry,
+  type NodeClaim,
+} from "./ledger.ts";
+import { place, type Slot } from "./placement.ts";
+import { allowanceOf, grantsOf, isKeptKey, isRevokedKey, validity, whyReissue } from "./policy.ts";
+import { QR_CAPACITY } from "./qr.ts";
+import { amend } from "./revocation.ts";
+import type { NebulaNode, NodeSpec } from "./schema.ts";
+import type { Tenant } from "./tenant.ts";
+
+/** A host as this attempt found it. */
+export interface Host {
+  readonly tenant: Tenant;
+  readonly node: NebulaNode;
+  readonly spec: NodeSpec;
+  readonly issuer: Issuer;
+  readonly claims: readonly NodeClaim[];
+  /** What its Secret holds, if it has one. */
+  readonly stored?: Partial<Credentials>;
+  readonly attempt: number;
+}
+
+export interface Issuance extends Credentials {
+  readonly entry: Entry;
+  /** The claims to its addresses, as saved. */
+  readonly active: readonly NodeClaim[];
+  /** Why the certificate is new. Undefined if the stored one was kept. */
+  readonly reason?: string;
+}
+
+/** What a dry run gets in place of a signature. */
+export interface Planned {
+  readonly planned: string;
+}
+
+// Edits stop short of the ledger's limit, so that they cannot use up the room that renewals need.
+const ROOM_FOR_RENEWALS = 2;
+const RIVAL_WINDOW = 10 * SECOND;
+const RIVAL_ATTEMPTS = 9;
+
+export async function ensureCertificate(host: Host): Promise<Issuance | Planned | Halt> {
+  const { tenant, node, spec, issuer, claims, stored } = host;
+  const { name } = node.metadata;
+  if (claims.length === 0 && conditionOf(issuer.object, MESH_NEAR_LIMIT)) {
+    return stalled(
+      "MeshFull",
+      `the blocklist of NebulaCA ${spec.caName} is nearly full: wait for blocks to expire`,
+    );
+  }
+  try {
+    const slots = await place(tenant, issuer, { name, spec, claims, held: stored?.certificate });
+    if (slots instanceof Halt) return slots;
+    const key = chooseKey(host, slots);
+    if (key instanceof Halt) return key;
+    const current = await keepOrSign(host, slots, key);
+    if (current instanceof Halt || "planned" in current) return current;
+    const active: NodeClaim[] = [];
+    for (const [index, slot] of slots.entries())
+      active.push(await record(host, slot, current.entry, index === 0));
+    return { ...current, key, active };
+  } finally {
+    tenant.allocator.done(name);
+  }
+}
+
+function chooseKey({ tenant, spec, issuer, claims, stored }: Host, slots: readonly Slot[]): HostKey | Halt {
+  const { curve } = issuer.certificate;
+  const { publicKey } = spec;
+  if (!publicKey) {
+    const kept = stored?.key?.curve === curve && isKeptKey(stored.key, entriesOf(claims), tenant.pass.now());
+    return kept ? (stored.key as HostKey) : generateHostKey(curve);
+  }
+  const fix = `make another with "nebula-cert keygen${curve === "P256" ? " -curve P256" : ""}"`;
+  if (publicKey.curve !== curve) {
+    return stalled(
+      "OutsideCA",
+      `spec.publicKey: is a ${publicKey.curve} key, but the CA is ${curve}: ${fix}`,
+    );
+  }
+  const known = entriesOf([...claims, ...slots.flatMap(({ claim }) => claim ?? [])]);
+  return isRevokedKey(publicKey, known)
+    ? stalled("KeyRevoked", `spec.publicKey: this key was revoked: ${fix}`)
+    : publicKey;
+}
+
+async function keepOrSign(
+  host: Host,
+  slots: readonly Slot[],
+  key: HostKey,
+): Promise<Omit<Issuance, "key" | "active"> | Planned | Halt> {
+  const { tenant, node, spec, issuer, claims, stored } = host;
+  const { certificate: ca } = issuer;
+  const now = tenant.pass.now();
+  const networks = slots.map(({ prefix }) => prefix);
+  const wanted = grantsOf(allowanceOf(spec, node.metadata.name), key, networks);
+  const duration = spec.duration ?? issuer.spec.nodeDuration;
+  const held = stored?.certificate;
+  const records = entriesOf(claims).filter(({ fingerprint }) => fingerprint === held?.fingerprint);
+  const entry = records.find((candidate) => isBlocked(candidate, now)) ?? records[0];
+  const reason =
+    held && entry ? whyReissue({ held, entry, wanted, duration, ca, now }) : whyNotOnRecord(host);
+  if (held && entry && !reason) return { certificate: held, entry };
+
+  const details: Details = {
+    ...validity(now, duration, ca),
+    version: ca.version,
+    curve: ca.curve,
+    name: wanted.name,
+    networks,
+    groups: spec.groups ?? [],
+    unsafeNetworks: spec.unsafeNetworks ?? [],
+    isCA: false,
+    publicKey: key.publicKey,
+    issuer: ca.fingerprint,
+  };
+  const refusal = whyNotSign(spec, details, slots, reason === "RenewalDue", now);
+  if (refusal) return refusal;
+  if (tenant.pass.dryRun) return { planned: reason ?? "" };
+  yieldToRival(host, now);
+  if (reason === "DurationChanged") await tenant.confirmIssuer(issuer);
+  const certificate = await signCertificate(details, issuer.sign, ca);
+  return { certificate, entry: entryOf(certificate, now), reason };
+}
+
+function whyNotOnRecord({ node, stored }: Host): string {
+  if (!node.status?.fingerprint) return "New";
+  return stored ? "SecretDamaged" : "SecretMissing";
+}
+
+function whyNotSign(
+  spec: NodeSpec,
+  details: Details,
+  slots: readonly Slot[],
+  renewal: boolean,
+  now: number,
+): Halt | undefined {
+  if (spec.qr && longestPem(details) > QR_CAPACITY) {
+    return stalled(
+      "TooLargeForQR",
+      "spec.qr: the certificate does not fit a QR code: use fewer groups, or turn qr off",
+    );
+  }
+  const room = MAX_CERTIFICATES - (renewal ? 0 : ROOM_FOR_RENEWALS);
+  for (const { claim } of slots) {
+    const live = claim?.spec.data.certificates.filter((entry) => isLive(entry, now)) ?? [];
+    if (live.length < room) continue;
+    const soonest = live.map(({ notAfter }) => notAfter).sort()[live.length - room];
+    const fix = `wait until ${soonest}, or give the host another address`;
+    return stalled(
+      "TooManyCertificates",
+      `${claim?.spec.address} has ${live.length} unexpired certificates: ${fix}`,
+    );
+  }
+  return undefined;
+}
+
+/**
+ * Both webhooks fire for one write, so two passes often meet here. A certificate that was just
+ * recorded and is not published yet is a rival's work in progress: give it a second to finish.
+ */
+function yieldToRival({ node, claims, stored, attempt }: Host, now: number): void {
+  const published = [stored?.certificate?.fingerprint, node.status?.fingerprint];
+  const inProgress = claims.some(({ spec }) => {
+    const latest = spec.data.certificates.at(-1);
+    const recent = latest && !spec.released && now - Date.parse(latest.issuedAt) < RIVAL_WINDOW;
+    return recent && !latest.revoked && !latest.blockAt && !published.includes(latest.fingerprint);
+  });
+  if (inProgress && attempt < RIVAL_ATTEMPTS) throw new Conflict("another pass is publishing a certificate");
+}
+
+/** A host with two addresses is announced by its first, or peers would take it for two lighthouses. */
+async function record(
+  { tenant, node, spec }: Host,
+  { prefix, claim }: Slot,
+  entry: Entry,
+  announces: boolean,
+): Promise<NodeClaim> {
+  const { pass, book, namespace } = tenant;
+  const now = pass.now();
+  const holder = holderOf(node);
+  const standing = claim && claim.spec.holder.name !== holder.name ? await evict(tenant, claim) : claim;
+  const data = {
+    certificates: recording(standing?.spec.data.certificates ?? [], entry, now),
+    ...(announces ? { lighthouse: spec.lighthouse?.endpoints, relay: spec.relay || undefined } : {}),
+  };
+  if (!standing) return book.save(newClaim(namespace, poolOf(spec.caName), prefix, { holder, data }, now));
+  return book.save(withSpec(standing, { holder, data, released: undefined }), standing);
+}
+
+/** Two hosts never answer for one address, so a former holder's grace ends when another moves in. */
+async function evict(tenant: Tenant, claim: NodeClaim): Promise<NodeClaim | undefined> {
+  const now = tenant.pass.now();
+  const blocked = (entry: Entry) => (isBlocked(entry, now) ? entry : { ...entry, blockAt: timestamp(now) });
+  const [kept] = await amend(tenant, [claim], (old) => withEntries(old, blocked), "AddressReassigned");
+  return kept;
+}

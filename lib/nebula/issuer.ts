@@ -1,0 +1,30 @@
+import { checkObject } from "../reconcile/kind.ts";
+import { stalled, waiting, type Halt } from "../reconcile/outcome.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { readAuthority, whyUnusable, type Authority } from "./authority.ts";
+import { nebulaCA, type CASpec, type NebulaCA } from "./schema.ts";
+
+export const CA_MISSING = "CAMissing";
+export const CA_NOT_READY = "CANotReady";
+
+/** A CA that can sign now, as its hosts see it. */
+export interface Issuer extends Authority {
+  readonly object: NebulaCA;
+  readonly spec: CASpec;
+}
+
+/** Goes by Vault and the spec, not by the CA's status, which a restore loses. */
+export async function loadIssuer(pass: Pass, namespace: string, name: string): Promise<Issuer | Halt> {
+  const object = await pass.kube.get<NebulaCA>(nebulaCA, { namespace, name });
+  if (!object || object.metadata.deletionTimestamp) {
+    return waiting(CA_MISSING, `there is no NebulaCA ${name} in namespace ${namespace}: create it`);
+  }
+  const checked = checkObject(nebulaCA, object);
+  if (checked.problem !== undefined)
+    return waiting(CA_NOT_READY, `NebulaCA ${name} is invalid: ${checked.problem}`);
+  const authority = await readAuthority(pass, object);
+  if (!authority) return waiting(CA_NOT_READY, `NebulaCA ${name} has no certificate yet: see its status`);
+  const unusable = whyUnusable(authority, checked.value, name, pass.now());
+  if (unusable) return stalled(`CA${unusable.reason}`, `NebulaCA ${name}: ${unusable.message}`);
+  return { ...authority, object, spec: checked.value };
+}

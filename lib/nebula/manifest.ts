@@ -1,0 +1,37 @@
+import { addressClaim } from "../addresses/claim.ts";
+import { CONFIG_MAPS, SECRETS } from "../kube/resources.ts";
+import type { JobManifest } from "../reconcile/job.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import { keyPrefix, KV_MOUNT, TRANSIT_MOUNT } from "../vault/paths.ts";
+import { MESH_SUFFIX, nebulaCA, nebulaNode } from "./schema.ts";
+
+const keys = `${keyPrefix(nebulaCA.kind)}*`;
+
+export const nebulaManifest: JobManifest = {
+  name: "nebula",
+  kinds: [nebulaCA, nebulaNode],
+  watches: [
+    { resource: SECRETS, verbs: ["update", "delete"] },
+    { resource: CONFIG_MAPS, verbs: ["update", "delete"], nameSuffix: MESH_SUFFIX },
+  ],
+  clusterRules: [
+    {
+      apiGroups: [GROUP],
+      resources: [addressClaim.plural],
+      verbs: ["get", "list", "create", "update", "delete"],
+    },
+  ],
+  namespaceRules: [
+    { apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "create", "update", "delete"] },
+    { apiGroups: [""], resources: ["configmaps"], verbs: ["get", "create", "update", "delete"] },
+  ],
+  vaultRules: {
+    [`${KV_MOUNT}/data/authorities/+/+/${nebulaCA.kind}/*`]: { capabilities: ["create", "read", "update"] },
+    // The glob also covers a key's /config: allowing only `type` keeps it from being made exportable.
+    [`${TRANSIT_MOUNT}/keys/${keys}`]: {
+      capabilities: ["create", "read", "update"],
+      allowed_parameters: { type: ["ed25519", "ecdsa-p256"] },
+    },
+    [`${TRANSIT_MOUNT}/sign/${keys}`]: { capabilities: ["update"] },
+  },
+};

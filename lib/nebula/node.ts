@@ -1,0 +1,234 @@
+import { claimWitness } from "../addresses/claim.ts";
+import { shortDigest } from "../common/digest.ts";
+import { timestamp } from "../common/time.ts";
+import { SECRETS, type DataObject } from "../kube/resources.ts";
+import { confirm, type Reconciler } from "../reconcile/converge.ts";
+import { checkObject, isReady } from "../reconcile/kind.ts";
+import {
+  deferred,
+  Halt,
+  ready,
+  stalled,
+  UNCHANGED,
+  type Deferred,
+  type Outcome,
+  type Ready,
+} from "../reconcile/outcome.ts";
+import { publish, readOwn, refuseForeign, removeOutput, writeOutput } from "../reconcile/outputs.ts";
+import { itemOf } from "../reconcile/select.ts";
+import { bundleOutput, readBundle, renderBundle } from "./bundle.ts";
+import { reclaim, settleCustody } from "./custody.ts";
+import { ensureCertificate, type Host, type Issuance } from "./issuance.ts";
+import { CA_MISSING, CA_NOT_READY, type Issuer } from "./issuer.ts";
+import { claimRules, judged, released, type NodeClaim } from "./ledger.ts";
+import { allowanceOf, isClamped, renewalTime } from "./policy.ts";
+import { amend, isRevoked, removeNode, revokeNode } from "./revocation.ts";
+import { caNameOf, DEFAULT_GRACE, nebulaNode, type NebulaNode, type NodeSpec } from "./schema.ts";
+import type { Tenant, Tenants } from "./tenant.ts";
+
+/** Raise it when a bundle is rendered differently, so that every host is looked at again. */
+const RENDERING = 1;
+
+export function nodeReconciler(tenants: Tenants): Reconciler<NebulaNode> {
+  return {
+    kind: nebulaNode,
+    reconcile: (node, attempt) => reconcileNode(tenants(node.metadata.namespace), node, attempt),
+    remove: (item, attempt) => removeNode(tenants(item.namespace), item, attempt),
+  };
+}
+
+async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number): Promise<Outcome | Deferred> {
+  const { pass } = tenant;
+  const fresh = attempt > 0;
+  // Read from the raw spec: a mistake in another field must not keep a host from being shut out.
+  const isRevoking = node.spec?.revoked === true;
+  const found = await tenant.book.heldBy(node.metadata.name, {
+    fresh,
+    likelyNew: !node.status && !isRevoking,
+  });
+  if (
+    !fresh &&
+    isReady(node) &&
+    (isRevoking ? found.every(isRevoked) : await isAsLastSeen(tenant, node, found))
+  ) {
+    return UNCHANGED;
+  }
+
+  const { secret, source, foreign } = await readSecrets(tenant, node, !fresh && found.length === 0);
+  if (found.length > 0 || source) await confirm(pass, nebulaNode, itemOf(node));
+  const stored = source && readBundle(source);
+  let claims = await settleCustody(tenant, node, found, source);
+  if (found.length === 0 && stored?.certificate) {
+    const issuer = await tenant.issuer(caNameOf(node), fresh);
+    if (!(issuer instanceof Halt)) claims = await reclaim(tenant, node, issuer, stored.certificate);
+  }
+  if (isRevoking) return revokeNode(tenant, claims);
+
+  const checked = checkObject(nebulaNode, node);
+  if (checked.problem !== undefined)
+    return withMeshes(tenant, found, stalled("InvalidSpec", checked.problem));
+  const spec = checked.value;
+  const issuer = await tenant.issuer(spec.caName, fresh);
+  if (issuer instanceof Halt) {
+    if (issuer.reason === CA_NOT_READY && tenant.plannedCAs.has(spec.caName))
+      return planned(tenant, node, "New");
+    const deleted = issuer.reason === CA_MISSING && claims.some((claim) => !claim.spec.released);
+    const halt = deleted
+      ? stalled("CADeleted", `NebulaCA ${spec.caName} was deleted: create it again to resume`)
+      : issuer;
+    return withMeshes(tenant, await condemn(tenant, node, spec, claims, DEFAULT_GRACE), halt);
+  }
+
+  const host: Host = { tenant, node, spec, issuer, claims, stored, attempt };
+  const issuance = foreign ?? (await ensureCertificate(host));
+  if (issuance instanceof Halt) {
+    return withMeshes(tenant, await condemn(tenant, node, spec, claims, issuer.spec.blockGrace), issuance);
+  }
+  return "planned" in issuance ? planned(tenant, node, issuance.planned) : deliver(host, issuance, secret);
+}
+
+/** `source` is where the current key is: the Secret, or after a rename the former one. */
+async function readSecrets(
+  { pass, secrets }: Tenant,
+  node: NebulaNode,
+  trustListing: boolean,
+): Promise<{ secret?: DataObject; source?: DataObject; foreign?: Halt }> {
+  const output = bundleOutput(node);
+  const absent = trustListing && (await secrets.versionOf(output.name)) === "absent";
+  const secret = absent ? undefined : await pass.kube.get<DataObject>(SECRETS, output);
+  const foreign = refuseForeign(output, secret);
+  if (secret && !foreign) return { secret, source: secret };
+  const name = node.status?.secretName;
+  return {
+    foreign,
+    source: name && name !== output.name ? await readOwn(pass, { ...output, name }) : undefined,
+  };
+}
+
+/** Publishes the bundle. Only then do older certificates start their grace and former addresses go. */
+async function deliver(
+  host: Host,
+  issuance: Issuance,
+  existing: DataObject | undefined,
+): Promise<Outcome | Deferred> {
+  const { tenant, node, spec, issuer } = host;
+  const { pass } = tenant;
+  const { entry, active, reason } = issuance;
+  const output = bundleOutput(node);
+  const files = renderBundle(spec, issuer.certificate, issuance);
+  if (reason) {
+    const { fingerprint, notAfter, networks, groups } = entry;
+    report(tenant, node, reason, { fingerprint, notAfter, networks, groups, ca: spec.caName });
+    if (isClamped(entry, issuer.certificate))
+      pass.log.warn(clampedMessage(spec), { ...output.owner, namespace: output.namespace });
+  }
+  const secret = await (reason ? writeOutput : publish)(pass, output, existing, files, claimWitness(active));
+  const formerName = node.status?.secretName;
+  if (formerName && formerName !== output.name)
+    await removeOutput(pass, { ...output, name: formerName }, "Renamed");
+
+  const isActive = ({ metadata }: NodeClaim) => active.some((claim) => claim.metadata.name === metadata.name);
+  const terms = { now: pass.now(), grace: issuer.spec.blockGrace, forgive: true };
+  const claims = await amend(
+    tenant,
+    [...active, ...host.claims.filter((claim) => !isActive(claim))],
+    (claim) => judged(isActive(claim) ? claim : released(claim), entry, terms),
+    "Superseded",
+  );
+  const outcome = issued(host, issuance, revisionOf(node, issuer, secret.metadata.resourceVersion, claims));
+  return withMeshes(
+    tenant,
+    [...host.claims, ...claims.filter((claim) => claimRules.isShared(claim))],
+    outcome,
+  );
+}
+
+function issued({ node, spec, issuer }: Host, { entry }: Issuance, revision: string): Ready {
+  const { fingerprint, notAfter, networks } = entry;
+  const clamped = isClamped(entry, issuer.certificate);
+  const renewAt = clamped ? undefined : timestamp(renewalTime(entry));
+  return ready("Issued", `valid until ${notAfter}${clamped ? ", when its CA expires" : ""}`, {
+    status: {
+      ipCidr: networks.join(","),
+      fingerprint,
+      notAfter,
+      renewAt,
+      secretName: bundleOutput(node).name,
+      revision,
+    },
+    conditions: clamped
+      ? [{ type: "Expiring", status: "True", reason: "ClampedToCA", message: clampedMessage(spec) }]
+      : [],
+  });
+}
+
+function clampedMessage({ caName }: NodeSpec): string {
+  return `the certificate ends with NebulaCA ${caName} and cannot be renewed: move the host to a new NebulaCA`;
+}
+
+/** What the spec no longer grants is taken away even when no replacement can be issued. */
+function condemn(
+  tenant: Tenant,
+  node: NebulaNode,
+  spec: NodeSpec,
+  claims: readonly NodeClaim[],
+  grace: number,
+): Promise<NodeClaim[]> {
+  const terms = { now: tenant.pass.now(), grace, forgive: false };
+  return amend(
+    tenant,
+    claims,
+    (claim) => judged(claim, allowanceOf(spec, node.metadata.name), terms),
+    "ExceedsSpec",
+  );
+}
+
+/** The status follows the mesh's ConfigMap, so that Ready means that a lighthouse is announced. */
+function withMeshes(tenant: Tenant, claims: readonly NodeClaim[], outcome: Outcome): Outcome | Deferred {
+  if (claims.length === 0) return outcome;
+  const publishMeshes = tenant.touchMeshes(claims);
+  const dependsOnMesh = !(outcome instanceof Halt) && claims.some((claim) => claimRules.isShared(claim));
+  return deferred(async () => {
+    const halt = await publishMeshes();
+    return halt && dependsOnMesh ? halt : outcome;
+  });
+}
+
+function planned(tenant: Tenant, node: NebulaNode, reason: string): Outcome {
+  report(tenant, node, reason);
+  return ready("Planned", "a certificate would be issued");
+}
+
+function report(
+  { pass, namespace }: Tenant,
+  node: NebulaNode,
+  reason: string,
+  details?: Record<string, unknown>,
+): void {
+  const subject = { kind: nebulaNode.kind, namespace, name: node.metadata.name };
+  pass.changed(reason === "RenewalDue" ? "renew" : "issue", subject, reason, details);
+}
+
+/** Lets a sweep pass over a host without reading its Secret. */
+async function isAsLastSeen(
+  tenant: Tenant,
+  node: NebulaNode,
+  claims: readonly NodeClaim[],
+): Promise<boolean> {
+  const { revision, renewAt, secretName = "" } = node.status ?? {};
+  const version = await tenant.secrets.versionOf(secretName);
+  if (!version || (renewAt && tenant.pass.now() >= Date.parse(renewAt))) return false;
+  const issuer = await tenant.issuer(caNameOf(node), false);
+  return !(issuer instanceof Halt) && revision === revisionOf(node, issuer, version, claims);
+}
+
+function revisionOf(
+  node: NebulaNode,
+  issuer: Issuer,
+  secretVersion: string | undefined,
+  claims: readonly NodeClaim[],
+): string {
+  const claimVersions = claims.map(({ metadata }) => metadata.resourceVersion ?? "").sort();
+  const ca = [issuer.certificate.fingerprint, issuer.spec.nodeDuration];
+  return shortDigest(JSON.stringify([RENDERING, node.metadata.uid, ca, secretVersion, claimVersions]));
+}
