@@ -1,0 +1,97 @@
+import * as z from "zod/mini";
+import { uniqueBy } from "../common/collections.ts";
+import { groupOf, NAMESPACES } from "../kube/resources.ts";
+import { userOf, type JobManifest, type Verb, type Watch } from "../reconcile/job.ts";
+import type { Handler, Runtime } from "../reconcile/runtime.ts";
+import { hintTargets, isTarget, targetKey, type Target } from "../reconcile/trigger.ts";
+import { webhookHandler, type HttpEvent, type HttpReply } from "./webhook.ts";
+
+const text = z.optional(z.string());
+
+const AuditEvent = z.object({
+  stage: text,
+  verb: text,
+  requestURI: text,
+  user: z.optional(z.object({ username: text })),
+  objectRef: z.optional(
+    z.object({ apiGroup: text, resource: text, subresource: text, namespace: text, name: text }),
+  ),
+  responseStatus: z.optional(z.object({ code: z.optional(z.int()) })),
+});
+
+type AuditEvent = z.infer<typeof AuditEvent>;
+
+export const AUDIT_VERBS: Readonly<Record<Verb, readonly string[]>> = {
+  create: ["create"],
+  update: ["update", "patch"],
+  delete: ["delete", "deletecollection"],
+};
+
+/** Everything whose audit events wake a job. An update to a namespace may have unpaused it. */
+export function watchesOf({ kinds, watches }: JobManifest): Watch[] {
+  const own = kinds.map((resource): Watch => ({ resource, verbs: ["create", "update", "delete"] }));
+  return [...own, { resource: NAMESPACES, verbs: ["update"] }, ...watches];
+}
+
+/** Filters a batch of audit events, merges repeats, and hints each worker once. */
+export function auditHandler(jobs: readonly JobManifest[], runtime: Runtime): Handler<HttpEvent, HttpReply> {
+  return webhookHandler(
+    {
+      name: "audit",
+      body: z.object({ kind: z.literal("EventList"), items: z.nullable(z.array(AuditEvent)) }),
+      token({ headers }) {
+        const [, value] =
+          Object.entries(headers ?? {}).find(([name]) => name.toLowerCase() === "authorization") ?? [];
+        return /^\s*bearer\s+(\S+)\s*$/i.exec(value ?? "")?.[1];
+      },
+      async handle(cluster, { items }) {
+        const stored = (items ?? []).filter(wasStored);
+        const counts = await Promise.all(
+          jobs.map(async (job) => {
+            const targets = targetsFor(job, stored);
+            await hintTargets(runtime.hint, job.name, { cluster }, targets);
+            return targets.length;
+          }),
+        );
+        return { events: items?.length ?? 0, targets: counts.reduce((sum, count) => sum + count, 0) };
+      },
+    },
+    runtime,
+  );
+}
+
+function wasStored({ stage, requestURI = "", responseStatus }: AuditEvent): boolean {
+  const code = responseStatus?.code ?? 0;
+  return stage === "ResponseComplete" && code >= 200 && code < 300 && !/[?&]dryRun=/.test(requestURI);
+}
+
+function targetsFor(job: JobManifest, events: readonly AuditEvent[]): Target[] {
+  const watches = watchesOf(job);
+  const targets = events.flatMap((event): Target[] => {
+    const watch =
+      event.user?.username !== userOf(job.name) && watches.find((candidate) => matches(candidate, event));
+    if (!watch) return [];
+    // A generated name or a deletecollection leaves the name out, and the worker lists instead.
+    const { namespace = "", name } = event.objectRef ?? {};
+    const { kind } = watch.resource;
+    return [
+      watch.resource === NAMESPACES
+        ? { kind, namespace: name ?? "" }
+        : { kind, namespace, name: name || undefined },
+    ];
+  });
+  return uniqueBy(targets, targetKey).filter(isTarget);
+}
+
+function matches(
+  { resource, verbs, nameSuffix = "" }: Watch,
+  { verb = "", objectRef = {} }: AuditEvent,
+): boolean {
+  return (
+    objectRef.resource === resource.plural &&
+    (objectRef.apiGroup ?? "") === groupOf(resource) &&
+    !objectRef.subresource &&
+    verbs.some((watched) => AUDIT_VERBS[watched].includes(verb)) &&
+    (!objectRef.name || objectRef.name.endsWith(nameSuffix))
+  );
+}
