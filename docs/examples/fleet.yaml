@@ -1,0 +1,50 @@
+# A small Nebula mesh. `npm start` turns it into one folder a host, under out/example/.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: example
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaCA
+metadata:
+  name: acme
+  namespace: example
+spec:
+  caName: Acme
+  networks: [10.42.0.0/16]
+  reserved: [10.42.0.0/24] # for addresses given by hand
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaNode
+metadata:
+  name: lighthouse
+  namespace: example
+spec:
+  caName: acme
+  ipCidr: 10.42.0.1/16
+  lighthouse:
+    endpoints: ["192.0.2.1:4242"] # where the other hosts reach it
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaNode
+metadata:
+  name: web-1
+  namespace: example
+spec:
+  caName: acme
+  groups: [web]
+  firewall:
+    inbound:
+      - { proto: icmp, host: any }
+      - { port: 443, proto: tcp, group: admin }
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaNode
+metadata:
+  name: laptop
+  namespace: example
+spec:
+  caName: acme
+  groups: [admin]
+  duration: 30d
+  qr: true

@@ -1,0 +1,68 @@
+import pMap from "p-map";
+import { groupBy } from "../common/collections.ts";
+import { describeError, Failure } from "../common/errors.ts";
+import { CRDS } from "../connect/crds.ts";
+import { eventually } from "../connect/steps.ts";
+import type { Kube } from "../kube/client.ts";
+import { apiPath, NAMESPACES, type Resource } from "../kube/resources.ts";
+import type { Manifest } from "./manifests.ts";
+
+interface Discovery {
+  readonly resources: readonly { name: string; kind: string; namespaced: boolean }[];
+}
+
+/** Applies manifests whatever their order, making the namespaces that they name. Returns what was refused. */
+export async function applyManifests(
+  kube: Kube,
+  manifests: readonly Manifest[],
+): Promise<Map<Manifest, string>> {
+  const refused = new Map<Manifest, string>();
+  const byKind = groupBy(manifests, ({ object }) => `${object.apiVersion} ${object.kind}`);
+  const goesFirst = ([first]: Manifest[]) =>
+    Number([NAMESPACES.kind, CRDS.kind].includes(first?.object.kind ?? ""));
+  const awaitsKinds = manifests.some(({ object }) => object.kind === CRDS.kind);
+  for (const alike of [...byKind.values()].sort((a, b) => goesFirst(b) - goesFirst(a))) {
+    const refuse = (error: unknown, some: readonly Manifest[]) =>
+      some.forEach((one) => refused.set(one, describeError(error).message));
+    try {
+      const { resource, namespaced } = await discover(kube, alike[0]?.object ?? NAMESPACES, awaitsKinds);
+      const namespaceOf = ({ object }: Manifest) =>
+        namespaced ? (object.metadata.namespace ?? "default") : undefined;
+      for (const name of new Set(alike.map(namespaceOf))) {
+        if (name && !(await kube.get(NAMESPACES, { name })))
+          await kube.create(NAMESPACES, { metadata: { name } });
+      }
+      const apply = (one: Manifest) =>
+        kube
+          .apply(resource, {
+            ...one.object,
+            metadata: { ...one.object.metadata, namespace: namespaceOf(one) },
+          })
+          .catch((error) => refuse(error, [one]));
+      await pMap(alike, apply, { concurrency: 16 });
+    } catch (error) {
+      refuse(error, alike);
+    }
+  }
+  return refused;
+}
+
+async function discover(
+  kube: Kube,
+  { apiVersion, kind }: Omit<Resource, "plural">,
+  patient: boolean,
+): Promise<{ resource: Resource; namespaced: boolean }> {
+  const probe = async () => {
+    const served = /^[a-z0-9.-]+(\/[a-z0-9]+)?$/.test(apiVersion)
+      ? await kube.read<Discovery>(apiPath(apiVersion))
+      : undefined;
+    return served?.resources.find((entry) => entry.kind === kind && !entry.name.includes("/"));
+  };
+  const found = await (patient ? eventually(kind, probe, 5).catch(() => undefined) : probe());
+  if (!found)
+    throw new Failure(
+      "BadInput",
+      `the local stack has no kind ${kind} in ${apiVersion}: check both, or leave it out`,
+    );
+  return { resource: { apiVersion, kind, plural: found.name }, namespaced: found.namespaced };
+}

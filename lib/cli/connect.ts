@@ -1,0 +1,127 @@
+import { mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { dnsLabel, matching } from "../common/fields.ts";
+import { writePrivate } from "../common/files.ts";
+import { connect, newToken, type Connected } from "../connect/connect.ts";
+import {
+  AUDIT_KUBECONFIG_FILE,
+  AUDIT_POLICY_FILE,
+  auditFlags,
+  auditKubeconfig,
+  auditPolicy,
+} from "../connect/hooks.ts";
+import { Steps } from "../connect/steps.ts";
+import { Kube } from "../kube/client.ts";
+import { Connection } from "../kube/connection.ts";
+import { progress } from "../tooling/child.js";
+import { operatorVault } from "../vault/login.ts";
+import { flagValue, parseFlags, print, table, UsageError, type Command } from "./command.ts";
+
+const AUDIT_FOLDER = "/etc/kubernetes/meshwarden";
+
+const httpsUrl = matching(
+  (text) => /^https:\/\/[^\s?#@]+$/i.test(text) && URL.canParse(text),
+  "an https:// URL with no query or user",
+);
+const rolePrefix = matching(
+  (text) => /^arn:aws:iam::\d{12}:role\/[\w+=,.@-]+$/.test(text),
+  "the stack's RolePrefix output",
+);
+
+export const connectCommand: Command = {
+  summary: "Install the kinds, RBAC, hooks and Vault set-up for one cluster",
+  help: `Usage: connect --cluster NAME --url URL (--namespace NAME... | --all-namespaces) [FLAGS]
+
+  --cluster NAME         The cluster's name in Vault. Its CAs are kept under it
+  --url URL              Where the functions answer
+  --ca-file FILE         The CA behind that URL, if it is not publicly trusted
+  -n, --namespace NAME   A namespace whose Secrets may be written. Repeat it for each; a later
+                         run replaces the list, or keeps it if none is named
+  -A, --all-namespaces   Allow every namespace
+  --server URL           How the functions reach the API server. Default: as the kubeconfig does
+  --aws-role-prefix ARN  Let the deployed functions' IAM roles log in to Vault
+  --no-admission         Leave out the admission webhook
+  --rotate-token         Change the webhook token. The previous one works until the next change
+  --move                 Hand an existing name, and its CAs, to this API server
+  --kubeconfig FILE, --context NAME
+  --out DIR              Write the audit files there instead of printing them
+  --dry-run              Show what would change, and change nothing
+
+It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
+  npm start -- connect --cluster prod --url https://hooks.example.com -n mesh --dry-run`,
+
+  async run(args, signal) {
+    const { env } = process;
+    const { values } = parseFlags(args, {
+      cluster: { type: "string", default: env.MESHWARDEN_CLUSTER },
+      url: { type: "string" },
+      "ca-file": { type: "string" },
+      namespace: { type: "string", short: "n", multiple: true },
+      "all-namespaces": { type: "boolean", short: "A" },
+      server: { type: "string" },
+      "aws-role-prefix": { type: "string" },
+      "no-admission": { type: "boolean" },
+      "rotate-token": { type: "boolean" },
+      move: { type: "boolean" },
+      kubeconfig: { type: "string" },
+      context: { type: "string" },
+      out: { type: "string" },
+      "dry-run": { type: "boolean", default: false },
+    });
+    if (values.namespace && values["all-namespaces"])
+      throw new UsageError("give --namespace or --all-namespaces, not both");
+    const named = values.namespace
+      ?.flatMap((list) => list.split(","))
+      .map((name) => flagValue("--namespace", dnsLabel, name));
+    const caFile = values["ca-file"] ?? (values.url ? undefined : env.MESHWARDEN_WEBHOOK_CA_FILE);
+    const options = {
+      cluster: flagValue("--cluster", dnsLabel, values.cluster),
+      url: flagValue("--url", httpsUrl, values.url ?? env.MESHWARDEN_WEBHOOK_URL).replace(/\/+$/, ""),
+      ca: caFile && readFileSync(caFile, "utf8"),
+      namespaces: values["all-namespaces"] ? ("all" as const) : named,
+      server: values.server && flagValue("--server", httpsUrl, values.server),
+      awsRolePrefix:
+        values["aws-role-prefix"] && flagValue("--aws-role-prefix", rolePrefix, values["aws-role-prefix"]),
+      admission: !values["no-admission"],
+      token: values["rotate-token"] ? newToken() : undefined,
+      move: values.move,
+    };
+    const dryRun = values["dry-run"];
+    const vault = operatorVault(env).until(signal);
+    const kube = new Kube(Connection.fromKubeconfig({ file: values.kubeconfig, context: values.context }), {
+      signal,
+      dryRun,
+    });
+    progress(
+      `connecting ${kube.connection.config.getCurrentCluster()?.server} as cluster ${options.cluster}`,
+    );
+
+    const steps = new Steps(dryRun);
+    const connected = await connect(kube, vault, options, steps).finally(() => {
+      const verb = (action: string) =>
+        action === "unchanged" ? action : dryRun ? `would ${action}` : `${action}d`;
+      if (steps.done.length > 0) print(table(steps.done.map(({ action, what }) => [verb(action), what])));
+    });
+    showAuditSetUp(connected, dryRun ? undefined : values.out);
+    return 0;
+  },
+};
+
+function showAuditSetUp({ hooks, namespaces }: Connected, out: string | undefined): void {
+  const files = {
+    [AUDIT_POLICY_FILE]: auditPolicy(namespaces),
+    [AUDIT_KUBECONFIG_FILE]: auditKubeconfig(hooks),
+  };
+  print(`\nA self-managed API server can send audit events too. Put these files in ${AUDIT_FOLDER}:`);
+  if (out) mkdirSync(out, { recursive: true });
+  for (const [name, content] of Object.entries(files)) {
+    if (out) writePrivate(join(out, name), stringify(content));
+    print(out ? `  ${join(out, name)}` : `\n# ${name}\n${stringify(content).trimEnd()}`);
+  }
+  print(
+    `\nThen give kube-apiserver these flags:\n${auditFlags(AUDIT_FOLDER)
+      .map((flag) => `  ${flag}`)
+      .join("\n")}`,
+  );
+}

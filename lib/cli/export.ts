@@ -1,0 +1,36 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { groupBy } from "../common/collections.ts";
+import { writePrivate } from "../common/files.ts";
+import type { Kube } from "../kube/client.ts";
+import { SECRETS, type DataObject } from "../kube/resources.ts";
+import { folderCompleter, OPTIONAL_FILES } from "../nebula/folder.ts";
+import type { Declared } from "../reconcile/kind.ts";
+import { MANAGED, ownerOf } from "../reconcile/outputs.ts";
+
+/** Writes each Secret of these objects to `out/{namespace}/{secret}/`. Returns the folders by object. */
+export async function exportSecrets(
+  kube: Kube,
+  objects: readonly Declared[],
+  out: string,
+): Promise<Map<Declared, string>> {
+  const complete = folderCompleter(kube);
+  const folders = new Map<Declared, string>();
+  for (const [namespace, some] of groupBy(objects, ({ metadata }) => metadata.namespace ?? "")) {
+    const owners = new Map(some.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
+    for (const secret of await kube.list<DataObject>(SECRETS, { namespace, labels: MANAGED.join("=") })) {
+      const owner = owners.get(ownerOf(secret) ?? "");
+      if (!owner) continue;
+      const folder = join(out, namespace, secret.metadata.name);
+      const decoded = Object.entries(secret.data ?? {}).map(
+        ([name, value]) => [name, Buffer.from(value, "base64")] as const,
+      );
+      const files = await complete(owner, Object.fromEntries(decoded), resolve(folder));
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      for (const [name, content] of Object.entries(files)) writePrivate(join(folder, name), content);
+      for (const name of OPTIONAL_FILES) if (!(name in files)) rmSync(join(folder, name), { force: true });
+      folders.set(owner, folder);
+    }
+  }
+  return folders;
+}

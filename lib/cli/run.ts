@@ -1,0 +1,135 @@
+import { mkdirSync } from "node:fs";
+import { Failure } from "../common/errors.ts";
+import { jsonLog } from "../common/log.ts";
+import { declaredKinds } from "../connect/crds.ts";
+import type { Kube } from "../kube/client.ts";
+import { keyOf } from "../kube/resources.ts";
+import { conditionOf, isReady, type Declared } from "../reconcile/kind.ts";
+import type { Problem, Report } from "../reconcile/report.ts";
+import { LOCAL_CLUSTER, startStack, type Stack } from "../sandbox/stack.ts";
+import { jobs } from "../server/functions.ts";
+import { progress } from "../tooling/child.js";
+import { applyManifests } from "./apply.ts";
+import { DEFAULT_DIR, parseFlags, print, table, unlessAborted, UsageError, type Command } from "./command.ts";
+import { exportSecrets } from "./export.ts";
+import { loadManifests, type Manifest } from "./manifests.ts";
+
+type Shown = Declared<{ ipCidr: string; address: string; notAfter: string }>;
+
+const MAX_SWEEPS = 5;
+
+export const runCommand: Command = {
+  summary: "Apply manifests to a local stack, and write out the Secrets",
+  help: `Usage: run -f FILE... [--dir D] [--out O]
+
+  -f, --filename FILE  YAML or JSON files, folders of them, or - for standard input
+  --dir D              Where state is kept, the CAs' keys included. Default: ${DEFAULT_DIR}
+  --out O              Each Secret's files go to O/{namespace}/{secret}/. Default: out
+  --verbose            Show the functions' logs
+
+The exit code is 1 unless everything is Ready. Leaving an object out does not delete it: to shut
+a host out, set revoked: true. Example:
+  npm start -- run -f docs/examples/fleet.yaml`,
+
+  async run(args, signal) {
+    const { values, positionals } = parseFlags(
+      args,
+      {
+        filename: { type: "string", short: "f", multiple: true },
+        dir: { type: "string", default: DEFAULT_DIR },
+        out: { type: "string", default: "out" },
+        verbose: { type: "boolean" },
+      },
+      Infinity,
+    );
+    if (!values.filename) throw new UsageError("name the manifests with -f FILE");
+    const manifests = loadManifests([...values.filename, ...positionals]);
+    try {
+      mkdirSync(values.out, { recursive: true, mode: 0o700 });
+    } catch (error) {
+      throw new Failure(
+        "BadFlag",
+        `--out: cannot make the folder ${values.out}: ${(error as Error).message}`,
+      );
+    }
+
+    progress(`starting the local stack in ${values.dir}`);
+    // No triggers: a sweep sees every object at once, so the order of the manifests cannot matter.
+    const stack = await startStack({
+      dir: values.dir,
+      triggers: [],
+      log: jsonLog(values.verbose ? undefined : () => {}),
+      signal,
+    });
+    try {
+      const refused = await applyManifests(stack.kube, manifests);
+      const { changes, failures } = await unlessAborted(
+        AbortSignal.any([signal, stack.failed]),
+        sweepUntilQuiet(stack),
+      );
+      const objects = await readBack(stack.kube, manifests);
+      const folders = await exportSecrets(stack.kube, objects, values.out);
+      print(tableOf(objects, folders));
+      progress(changes === 0 ? "nothing changed" : `${changes} change${changes === 1 ? "" : "s"} made`);
+      const reasons = [
+        ...[...refused].map(([{ source }, message]) => `${source}: ${message}`),
+        ...failures.map(({ kind, namespace, name, message }) =>
+          kind ? `${kind} ${namespace}/${name}: ${message}` : message,
+        ),
+        ...objects.filter((object) => !isReady(object)).map(whyNotReady),
+      ];
+      for (const reason of reasons) progress(reason);
+      return reasons.length > 0 ? 1 : 0;
+    } finally {
+      await stack.stop();
+    }
+  },
+};
+
+async function sweepUntilQuiet({ functions }: Stack): Promise<{ changes: number; failures: Problem[] }> {
+  let changes = 0;
+  for (let sweep = 1; ; sweep++) {
+    const reports: Report[] = [];
+    for (const { name } of jobs) reports.push(await functions.invoke(name, { cluster: LOCAL_CLUSTER }));
+    await functions.idle();
+    const made = reports.flatMap((report) => report.changes).length;
+    const failures = reports.flatMap(({ problems }) => problems).filter(({ state }) => state === "failed");
+    changes += made;
+    const quiet = made === 0 && failures.length === 0 && reports.every(({ remaining }) => remaining === 0);
+    if (quiet || sweep === MAX_SWEEPS) return { changes, failures };
+  }
+}
+
+/** The manifests' objects as they stand now, by kind and name. */
+async function readBack(kube: Kube, manifests: readonly Manifest[]): Promise<Shown[]> {
+  const wanted = new Set(manifests.map(({ object }) => `${object.kind}/${keyOf(object.metadata)}`));
+  const all = (await Promise.all(declaredKinds.map((kind) => kube.list<Shown>(kind)))).flat();
+  const objects = all.filter(({ kind, metadata }) => wanted.has(`${kind}/${keyOf(metadata)}`));
+  const others = all.length - objects.length;
+  if (others > 0) progress(`${others} object(s) from earlier runs are not in these files, and stay valid`);
+  return objects;
+}
+
+function tableOf(objects: readonly Shown[], folders: ReadonlyMap<Declared, string>): string {
+  const rows = objects.map((object) => {
+    const { kind = "", metadata, status } = object;
+    const { reason = "NotHandled" } = conditionOf(object, "Ready") ?? {};
+    const state = isReady(object) && reason !== "Revoked" ? "Ready" : reason;
+    const address = status?.ipCidr ?? status?.address ?? "-";
+    return [
+      kind,
+      metadata.namespace ?? "-",
+      metadata.name,
+      state,
+      address,
+      status?.notAfter ?? "-",
+      folders.get(object) ?? "-",
+    ];
+  });
+  return table([["KIND", "NAMESPACE", "NAME", "STATE", "ADDRESS", "EXPIRES", "FILES"], ...rows]);
+}
+
+function whyNotReady(object: Shown): string {
+  const message = conditionOf(object, "Ready")?.message ?? "it was not handled: is its namespace paused?";
+  return `${object.kind} ${keyOf(object.metadata)}: ${message}`;
+}

@@ -1,0 +1,59 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { duration, oneOf } from "../common/fields.ts";
+import { writePrivate } from "../common/files.ts";
+import { jsonLog } from "../common/log.ts";
+import { DAY, SECOND } from "../common/time.ts";
+import { startStack, TRIGGERS } from "../sandbox/stack.ts";
+import { progress } from "../tooling/child.js";
+import { DEFAULT_DIR, flagValue, parseFlags, print, untilAborted, type Command } from "./command.ts";
+
+export const sweepInterval = duration(SECOND, DAY);
+
+export const sandboxCommand: Command = {
+  summary: "Keep a local Kubernetes and Vault up, with the functions attached",
+  help: `Usage: sandbox [--dir D] [--triggers LIST] [--interval DURATION]
+
+  --dir D              Where state is kept. Default: ${DEFAULT_DIR}
+  --triggers LIST      Any of ${TRIGGERS.join(",")}, or none. Default: all three
+  --interval DURATION  Time between sweeps. Default: 1m
+
+Once it is ready it writes D/env. Example, in a second terminal:
+  set -a; . ${DEFAULT_DIR}/env; set +a
+  npm run -s tool -- kubectl apply -f docs/examples/fleet.yaml`,
+
+  async run(args, signal) {
+    const { values } = parseFlags(args, {
+      dir: { type: "string", default: DEFAULT_DIR },
+      triggers: { type: "string", default: TRIGGERS.join(",") },
+      interval: { type: "string", default: "1m" },
+    });
+    const named = flagValue("--triggers", z.array(oneOf(...TRIGGERS, "none")), values.triggers.split(","));
+    const interval = flagValue("--interval", sweepInterval, values.interval);
+    progress(`starting the local stack in ${values.dir}`);
+    const triggers = named.filter((trigger) => trigger !== "none");
+    const stack = await startStack({ dir: values.dir, triggers, interval, log: jsonLog(), signal });
+    const envFile = join(values.dir, "env");
+    try {
+      writePrivate(
+        envFile,
+        Object.entries(stack.env)
+          .map(([key, value]) => `${key}=${shellWord(value)}\n`)
+          .join(""),
+      );
+      print(`The sandbox is ready; Ctrl-C stops it. To use it: set -a; . ${shellWord(envFile)}; set +a`);
+      await untilAborted(AbortSignal.any([signal, stack.failed]));
+      stack.failed.throwIfAborted();
+      return 0;
+    } finally {
+      rmSync(envFile, { force: true });
+      await stack.stop();
+    }
+  },
+};
+
+/** Quoted only where a shell would otherwise split or run it. */
+function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

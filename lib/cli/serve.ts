@@ -1,0 +1,51 @@
+import { readFileSync } from "node:fs";
+import { functionNames } from "../catalog.ts";
+import { isLoopback } from "../common/http.ts";
+import { jsonLog } from "../common/log.ts";
+import { Functions } from "../server/functions.ts";
+import { functionRoutes, listen } from "../server/http.ts";
+import { functionVault } from "../vault/login.ts";
+import { flagValue, parseFlags, print, untilAborted, UsageError, type Command } from "./command.ts";
+import { sweepInterval } from "./sandbox.ts";
+
+export const serveCommand: Command = {
+  summary: "Run the webhooks, workers and schedule in one process, without AWS",
+  help: `Usage: serve [--listen HOST:PORT] [--tls-cert FILE --tls-key FILE] [--interval DURATION]
+
+  --listen HOST:PORT   Default: 127.0.0.1:8443. Port 0 takes a free one
+  --tls-cert, --tls-key  PEM files. Required unless HOST is loopback
+  --interval DURATION  Time between sweeps. Default: 1m
+
+It needs VAULT_ADDR, and MESHWARDEN_VAULT_TOKEN_{FUNCTION} for each function or VAULT_TOKEN for all. Example:
+  npm start -- serve --listen 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key`,
+
+  async run(args, signal) {
+    const { values } = parseFlags(args, {
+      listen: { type: "string", default: "127.0.0.1:8443" },
+      "tls-cert": { type: "string" },
+      "tls-key": { type: "string" },
+      interval: { type: "string", default: "1m" },
+    });
+    const interval = flagValue("--interval", sweepInterval, values.interval);
+    const [, ipv6, name, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(values.listen.trim()) ?? [];
+    const host = ipv6 ?? name;
+    if (!host || Number(port) > 65_535)
+      throw new UsageError("--listen: write it like 127.0.0.1:8443 or [::]:8443");
+    const { "tls-cert": cert, "tls-key": key } = values;
+    if (!cert !== !key) throw new UsageError("--tls-cert and --tls-key go together: give both");
+    if (!cert && !isLoopback(host))
+      throw new UsageError("--listen: plain HTTP is for loopback only: add --tls-cert and --tls-key");
+    // Fails now, not at the first request, if a setting is missing.
+    for (const functionName of functionNames) functionVault(functionName, process.env);
+
+    const functions = new Functions(process.env, jsonLog());
+    const tls = cert && key ? { cert: readFileSync(cert), key: readFileSync(key) } : undefined;
+    const listener = await listen(functionRoutes(functions), { host, port: Number(port), tls });
+    const stopSchedule = functions.schedule(interval);
+    print(`Listening on ${listener.url}`);
+    await untilAborted(signal);
+    stopSchedule();
+    listener.close();
+    return 0;
+  },
+};

@@ -1,0 +1,97 @@
+// What makes an API server call the two webhooks.
+import { manifests } from "../catalog.ts";
+import { groupOf, type Resource } from "../kube/resources.ts";
+import { userOf } from "../reconcile/job.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import { AUDIT_VERBS, watchesOf } from "../triggers/audit.ts";
+import { declaredKinds } from "./crds.ts";
+import type { Wanted } from "./rbac.ts";
+
+export const VALIDATING_WEBHOOKS: Resource = {
+  apiVersion: "admissionregistration.k8s.io/v1",
+  kind: "ValidatingWebhookConfiguration",
+  plural: "validatingwebhookconfigurations",
+};
+
+export interface HookTarget {
+  /** Where the functions answer, without a trailing slash. */
+  readonly url: string;
+  /** PEM, if the URL's certificate is not publicly trusted. */
+  readonly ca?: string;
+  readonly cluster: string;
+  readonly token: string;
+}
+
+const base64 = (text: string | undefined) => text && Buffer.from(text).toString("base64");
+
+export function admissionHook({ url, ca, cluster, token }: HookTarget): Wanted {
+  const ownUsers = JSON.stringify(manifests.map(({ name }) => userOf(name)));
+  const webhook = {
+    name: `admission.${GROUP}`,
+    admissionReviewVersions: ["v1"],
+    clientConfig: { url: `${url}/admission/${cluster}/${token}`, caBundle: base64(ca) },
+    rules: [
+      {
+        apiGroups: [GROUP],
+        apiVersions: ["v1"],
+        resources: declaredKinds.map(({ plural }) => plural),
+        operations: ["CREATE", "UPDATE", "DELETE"],
+      },
+    ],
+    matchConditions: [
+      { name: "not-our-own-writes", expression: `!(request.userInfo.username in ${ownUsers})` },
+    ],
+    failurePolicy: "Ignore",
+    timeoutSeconds: 3,
+    sideEffects: "NoneOnDryRun",
+  };
+  return [VALIDATING_WEBHOOKS, { metadata: { name: "meshwarden" }, webhooks: [webhook] }];
+}
+
+export function auditPolicy(namespaces: readonly string[] | undefined): object {
+  const watches = manifests.flatMap(watchesOf).map(({ resource, verbs }) => ({
+    level: "Metadata",
+    verbs: verbs.flatMap((verb) => AUDIT_VERBS[verb]),
+    resources: [{ group: groupOf(resource), resources: [resource.plural] }],
+    // Our own kinds are watched everywhere, so that one in another namespace is told why it is not served.
+    namespaces: groupOf(resource) === GROUP ? undefined : namespaces && [...namespaces],
+  }));
+  return {
+    apiVersion: "audit.k8s.io/v1",
+    kind: "Policy",
+    omitStages: ["RequestReceived"],
+    rules: [
+      { level: "None", users: manifests.map(({ name }) => userOf(name)) },
+      ...new Map(watches.map((rule) => [JSON.stringify(rule), rule])).values(),
+    ],
+  };
+}
+
+export function auditKubeconfig({ url, ca, cluster, token }: HookTarget): object {
+  return kubeconfig("meshwarden", `${url}/audit/${cluster}`, ca, token);
+}
+
+export function kubeconfig(name: string, server: string, ca: string | undefined, token: string): object {
+  return {
+    apiVersion: "v1",
+    kind: "Config",
+    clusters: [{ name, cluster: { server, "certificate-authority-data": base64(ca) } }],
+    users: [{ name, user: { token } }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    "current-context": name,
+  };
+}
+
+export const AUDIT_POLICY_FILE = "audit-policy.yaml";
+export const AUDIT_KUBECONFIG_FILE = "audit-webhook.kubeconfig";
+
+export function auditFlags(folder: string): string[] {
+  return [
+    `--audit-policy-file=${folder}/${AUDIT_POLICY_FILE}`,
+    `--audit-webhook-config-file=${folder}/${AUDIT_KUBECONFIG_FILE}`,
+    // Blocking mode would hang every client while the functions are down.
+    "--audit-webhook-mode=batch",
+    // The default of 30 s is the delay before a worker hears of a write.
+    "--audit-webhook-batch-max-wait=100ms",
+  ];
+}

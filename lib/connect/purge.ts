@@ -1,0 +1,92 @@
+// The only code that destroys a CA.
+import { listClaims } from "../addresses/book.ts";
+import { addressClaim } from "../addresses/claim.ts";
+import { Failure } from "../common/errors.ts";
+import { Kube } from "../kube/client.ts";
+import { Connection } from "../kube/connection.ts";
+import { SECRETS, type DataObject, type KubeObject, type Resource } from "../kube/resources.ts";
+import { caSecretOutput } from "../nebula/ca.ts";
+import { claimRules, poolOf } from "../nebula/ledger.ts";
+import { nebulaManifest } from "../nebula/manifest.ts";
+import { meshOutput } from "../nebula/mesh.ts";
+import { nebulaCA } from "../nebula/schema.ts";
+import { MANAGED, refuseForeign } from "../reconcile/outputs.ts";
+import type { AccessRecord } from "../reconcile/pass.ts";
+import type { Vault } from "../vault/client.ts";
+import { destroyRecord, listRecordsUnder, readRecord } from "../vault/kv.ts";
+import { accessPath, authorityPath, CLUSTER_FOLDERS, clusterOfKey, keyName } from "../vault/paths.ts";
+import { destroyKey, listKeys } from "../vault/transit.ts";
+
+export interface Doomed {
+  readonly what: string;
+  destroy(): Promise<void>;
+}
+
+const doomedKey = (vault: Vault, name: string): Doomed => ({
+  what: `transit key ${name}`,
+  destroy: () => destroyKey(vault, name),
+});
+const doomedRecord = (vault: Vault, path: string): Doomed => ({
+  what: `Vault record ${path}`,
+  destroy: () => destroyRecord(vault, path),
+});
+
+/** All that Vault holds for a cluster. Its access goes first, which stops the workers. */
+export async function planClusterPurge(vault: Vault, cluster: string): Promise<Doomed[]> {
+  const paths = await Promise.all(
+    CLUSTER_FOLDERS.map((folder) => listRecordsUnder(vault, `${folder}/${cluster}`)),
+  );
+  const keys = (await listKeys(vault)).filter((name) => clusterOfKey(name) === cluster);
+  return [
+    ...paths.flat().map((path) => doomedRecord(vault, path)),
+    ...keys.map((name) => doomedKey(vault, name)),
+  ];
+}
+
+/** A deleted CA's key and record, and what it left in the cluster. */
+export async function planCAPurge(
+  vault: Vault,
+  cluster: string,
+  namespace: string,
+  name: string,
+): Promise<Doomed[]> {
+  // The stored access leads to the right cluster whatever the operator's kubeconfig points at.
+  const access = (await readRecord<AccessRecord>(vault, accessPath(cluster, nebulaManifest.name)))?.value;
+  if (!access) throw new Failure("UnknownCluster", `--cluster: ${cluster} is not connected`);
+  const kube = new Kube(Connection.fromAccess(access));
+  if (await kube.get(nebulaCA, { namespace, name })) {
+    throw new Failure(
+      "InUse",
+      `NebulaCA ${name} still exists: run "kubectl delete nebulaca ${name} -n ${namespace}" first`,
+    );
+  }
+  const owner = { cluster, namespace, kind: nebulaCA.kind, name };
+  const keys = (await listKeys(vault)).filter((key) => key.startsWith(keyName(owner, "")));
+  const paths = (await listRecordsUnder(vault, `authorities/${cluster}/${namespace}`)).filter(
+    (path) => path === authorityPath(owner),
+  );
+  const reachable = access.namespaces?.includes(namespace) ?? true;
+  return [
+    ...keys.map((key) => doomedKey(vault, key)),
+    ...paths.map((path) => doomedRecord(vault, path)),
+    ...(reachable ? await leftInCluster(kube, namespace, name) : []),
+  ];
+}
+
+async function leftInCluster(kube: Kube, namespace: string, name: string): Promise<Doomed[]> {
+  const doomed = (resource: Resource, { metadata }: KubeObject): Doomed => ({
+    what: `${resource.kind} ${namespace}/${metadata.name}`,
+    destroy: () => kube.delete(resource, { ...metadata, resourceVersion: undefined }),
+  });
+  const output = meshOutput(namespace, name);
+  const mesh = await kube.get<DataObject>(output.resource, output);
+  const secrets = await kube.list<DataObject>(SECRETS, { namespace, labels: MANAGED.join("=") });
+  const claims = await listClaims(kube, claimRules, namespace);
+  return [
+    ...claims.filter(({ spec }) => spec.pool === poolOf(name)).map((claim) => doomed(addressClaim, claim)),
+    ...secrets
+      .filter((secret) => !refuseForeign(caSecretOutput(namespace, name, secret.metadata.name), secret))
+      .map((secret) => doomed(SECRETS, secret)),
+    ...(mesh && !refuseForeign(output, mesh) ? [doomed(output.resource, mesh)] : []),
+  ];
+}

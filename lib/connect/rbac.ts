@@ -1,0 +1,53 @@
+import type { V1PolicyRule } from "@kubernetes/client-node";
+import type { KubeObject, Resource } from "../kube/resources.ts";
+import { serviceAccountOf, SYSTEM_NAMESPACE, type JobManifest } from "../reconcile/job.ts";
+import { GROUP } from "../reconcile/kind.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+const rbac = (kind: string): Resource => ({
+  apiVersion: `${RBAC}/v1`,
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+});
+
+export const SERVICE_ACCOUNTS: Resource = {
+  apiVersion: "v1",
+  kind: "ServiceAccount",
+  plural: "serviceaccounts",
+};
+export const CLUSTER_ROLES = rbac("ClusterRole");
+export const CLUSTER_ROLE_BINDINGS = rbac("ClusterRoleBinding");
+export const ROLE_BINDINGS = rbac("RoleBinding");
+
+export type Wanted = readonly [Resource, KubeObject & Record<string, unknown>];
+
+/** A function's identity and rights. Rights to Secrets are bound in `namespaces` only, or without it everywhere. */
+export function rbacOf(job: JobManifest, namespaces: readonly string[] | undefined): Wanted[] {
+  const account = serviceAccountOf(job.name);
+  const namespaced = `${account}-namespaced`;
+  const plurals = job.kinds.map(({ plural }) => plural);
+  const everywhere: V1PolicyRule[] = [
+    { apiGroups: [GROUP], resources: plurals, verbs: ["get", "list"] },
+    { apiGroups: [GROUP], resources: plurals.map((plural) => `${plural}/status`), verbs: ["update"] },
+    { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
+    ...job.clusterRules,
+  ];
+  const binding = (name: string, namespace?: string): Wanted => [
+    namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS,
+    {
+      metadata: { name, namespace },
+      roleRef: { apiGroup: RBAC, kind: CLUSTER_ROLES.kind, name },
+      subjects: [{ kind: SERVICE_ACCOUNTS.kind, namespace: SYSTEM_NAMESPACE, name: account }],
+    },
+  ];
+  return [
+    [
+      SERVICE_ACCOUNTS,
+      { metadata: { namespace: SYSTEM_NAMESPACE, name: account }, automountServiceAccountToken: false },
+    ],
+    [CLUSTER_ROLES, { metadata: { name: account }, rules: everywhere }],
+    [CLUSTER_ROLES, { metadata: { name: namespaced }, rules: job.namespaceRules }],
+    binding(account),
+    ...(namespaces ?? [undefined]).map((namespace) => binding(namespaced, namespace)),
+  ];
+}

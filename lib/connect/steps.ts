@@ -1,0 +1,58 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { sameJson } from "../common/collections.ts";
+import { Failure } from "../common/errors.ts";
+import type { Kube } from "../kube/client.ts";
+import type { KubeObject, Resource } from "../kube/resources.ts";
+
+export type Action = "create" | "update" | "delete" | "unchanged";
+
+export const CONNECT_LABELS = {
+  "app.kubernetes.io/managed-by": "meshwarden",
+  "app.kubernetes.io/component": "connect",
+};
+
+/** What `connect` did, or in a dry run would do. */
+export class Steps {
+  readonly done: { action: Action; what: string }[] = [];
+  readonly dryRun: boolean;
+
+  constructor(dryRun = false) {
+    this.dryRun = dryRun;
+  }
+
+  async ensure(what: string, action: Action, write: () => Promise<unknown>): Promise<void> {
+    if (action !== "unchanged" && !this.dryRun) await write();
+    this.done.push({ action, what });
+  }
+
+  /** `kube` must be a dry-run client exactly when this is a dry run. */
+  async apply(kube: Kube, resource: Resource, object: KubeObject): Promise<void> {
+    const before = await kube.get(resource, object.metadata);
+    const labelled = { ...object, metadata: { ...object.metadata, labels: CONNECT_LABELS } };
+    // The server cannot try out an object whose namespace is yet to be made.
+    const after = before || !this.dryRun ? await kube.apply(resource, labelled) : undefined;
+    const action = !before ? "create" : sameJson(before, after) ? "unchanged" : "update";
+    this.done.push({ action, what: describe(resource, object) });
+  }
+
+  remove(kube: Kube, resource: Resource, object: KubeObject): Promise<void> {
+    return this.ensure(describe(resource, object), "delete", () => kube.delete(resource, object.metadata));
+  }
+}
+
+function describe({ kind }: Resource, { metadata: { namespace, name } }: KubeObject): string {
+  return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+}
+
+/** Polls until `probe` gives something. */
+export async function eventually<T>(
+  what: string,
+  probe: () => Promise<T | undefined | false>,
+  seconds = 90,
+): Promise<T> {
+  for (const until = Date.now() + seconds * 1000; Date.now() < until; await sleep(50)) {
+    const result = await probe();
+    if (result) return result;
+  }
+  throw new Failure("NotReady", `${what} was not ready within ${seconds} s`);
+}

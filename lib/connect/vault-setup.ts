@@ -1,0 +1,125 @@
+import { manifests, WEBHOOKS } from "../catalog.ts";
+import { sameJson } from "../common/collections.ts";
+import { Failure } from "../common/errors.ts";
+import type { VaultRule } from "../reconcile/job.ts";
+import { VaultError, type Vault } from "../vault/client.ts";
+import { readRecord, writeRecord, type Versioned } from "../vault/kv.ts";
+import { AWS_SERVER_ID } from "../vault/login.ts";
+import {
+  accessPath,
+  AWS_AUTH_MOUNT,
+  KV_MOUNT,
+  policyName,
+  TRANSIT_MOUNT,
+  webhookPath,
+} from "../vault/paths.ts";
+import { eventually, type Steps } from "./steps.ts";
+
+type Mounts = Record<string, { type: string; options?: { version?: string } | null } | undefined>;
+
+const READ = { capabilities: ["read"] };
+
+export function vaultPolicies(): Map<string, Record<string, VaultRule>> {
+  const webhooks = WEBHOOKS.map(
+    (name) => [name, { [`${KV_MOUNT}/data/${webhookPath("+")}`]: READ }] as const,
+  );
+  const workers = manifests.map(({ name, vaultRules }) => {
+    const finding = { [`${KV_MOUNT}/metadata/clusters/`]: { capabilities: ["list"] } };
+    return [
+      name,
+      { ...finding, [`${KV_MOUNT}/data/${accessPath("+", name)}`]: READ, ...vaultRules },
+    ] as const;
+  });
+  return new Map<string, Record<string, VaultRule>>([...webhooks, ...workers]);
+}
+
+/** The mounts and policies, which all clusters share. */
+export async function setUpVault(vault: Vault, steps: Steps): Promise<void> {
+  const mounts = (await vault.read<Mounts>("sys/mounts")) ?? {};
+  for (const [path, type, version] of [
+    [KV_MOUNT, "kv", "2"],
+    [TRANSIT_MOUNT, "transit", undefined],
+  ] as const) {
+    const found = mounts[`${path}/`];
+    if (found && (found.type !== type || found.options?.version !== version)) {
+      throw new Failure(
+        "MountTaken",
+        `Vault's mount ${path} is not ${type}${version ? ` v${version}` : ""}: move it away`,
+      );
+    }
+    await steps.ensure(`Vault mount ${path}`, found ? "unchanged" : "create", async () => {
+      await vault.request("POST", `sys/mounts/${path}`, { type, options: version && { version } });
+      // A new KV mount refuses requests until it has set up its versioning.
+      await eventually(`Vault's mount ${path}`, () =>
+        vault.list(`${path}/${version ? "metadata" : "keys"}`).catch(() => undefined),
+      );
+    });
+  }
+  for (const [name, rules] of vaultPolicies()) {
+    const policy = JSON.stringify({ path: rules }, undefined, 2);
+    await ensureSettings(
+      vault,
+      steps,
+      `Vault policy ${policyName(name)}`,
+      `sys/policies/acl/${policyName(name)}`,
+      { policy },
+    );
+  }
+}
+
+/** Lets each function's IAM role log in, for that function's policy alone. */
+export async function setUpAwsLogin(vault: Vault, steps: Steps, rolePrefix: string): Promise<void> {
+  const enabled = (await vault.read<Mounts>("sys/auth"))?.[`${AWS_AUTH_MOUNT}/`];
+  await steps.ensure(`Vault auth method ${AWS_AUTH_MOUNT}`, enabled ? "unchanged" : "create", () =>
+    vault.request("POST", `sys/auth/${AWS_AUTH_MOUNT}`, { type: "aws" }),
+  );
+  await ensureSettings(vault, steps, "Vault AWS login settings", `auth/${AWS_AUTH_MOUNT}/config/client`, {
+    iam_server_id_header_value: AWS_SERVER_ID,
+  });
+  for (const name of vaultPolicies().keys()) {
+    await ensureSettings(
+      vault,
+      steps,
+      `Vault role ${policyName(name)}`,
+      `auth/${AWS_AUTH_MOUNT}/role/${policyName(name)}`,
+      {
+        auth_type: "iam",
+        bound_iam_principal_arn: [rolePrefix + name],
+        // Resolving would need AWS credentials in Vault.
+        resolve_aws_unique_ids: false,
+        token_policies: [policyName(name)],
+        token_ttl: 3600,
+      },
+    );
+  }
+}
+
+/** Absent also when its mount is, as in a dry run against a new Vault. */
+export function readIfMounted<T>(vault: Vault, path: string): Promise<Versioned<T> | undefined> {
+  return readRecord<T>(vault, path).catch(absentIfUnmounted);
+}
+
+export async function ensureRecord(vault: Vault, steps: Steps, path: string, value: object): Promise<void> {
+  const stored = await readIfMounted(vault, path);
+  const action = !stored ? "create" : sameJson(stored.value, value) ? "unchanged" : "update";
+  await steps.ensure(`Vault record ${path}`, action, () =>
+    writeRecord(vault, path, value, stored?.version ?? 0),
+  );
+}
+
+async function ensureSettings(
+  vault: Vault,
+  steps: Steps,
+  what: string,
+  path: string,
+  wanted: object,
+): Promise<void> {
+  const stored = await vault.read<object>(path).catch(absentIfUnmounted);
+  const action = !stored ? "create" : sameJson({ ...stored, ...wanted }, stored) ? "unchanged" : "update";
+  await steps.ensure(what, action, () => vault.request("POST", path, wanted));
+}
+
+function absentIfUnmounted(error: unknown): undefined {
+  if (error instanceof VaultError && error.status === 404) return undefined;
+  throw error;
+}

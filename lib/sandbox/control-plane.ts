@@ -1,0 +1,124 @@
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { writePrivate } from "../common/files.ts";
+import { send } from "../common/http.ts";
+import { kubeconfig } from "../connect/hooks.ts";
+import { eventually } from "../connect/steps.ts";
+import { Connection } from "../kube/connection.ts";
+import { LOOPBACK, type Daemons } from "./daemons.ts";
+import type { Identity } from "./identity.ts";
+
+export interface ControlPlaneOptions {
+  readonly folder: string;
+  readonly identity: Identity;
+  readonly programs: { readonly etcd: string; readonly kubernetes: string };
+  readonly ports: readonly number[];
+  readonly apiServerFlags: readonly string[];
+  readonly signal: AbortSignal;
+}
+
+export interface ControlPlane {
+  readonly kubeconfig: string;
+  readonly caFile: string;
+  readonly connection: Connection;
+  /** Call it once the CRDs exist: the garbage collector looks for new kinds only every 30 s. */
+  startControllers(): void;
+}
+
+/** Starts etcd and the API server, and waits until they are ready. */
+export async function startControlPlane(
+  daemons: Daemons,
+  options: ControlPlaneOptions,
+): Promise<ControlPlane> {
+  const { folder, identity, programs, signal } = options;
+  const [etcdUrl = "", peerUrl = "", server = ""] = options.ports.map(
+    (port) => `https://${LOOPBACK}:${port}`,
+  );
+  const file = (name: string, content: string) => {
+    writePrivate(join(folder, name), content);
+    return join(folder, name);
+  };
+  const ca = file("ca.crt", identity.ca);
+  const cert = file("loopback.crt", identity.cert);
+  const key = file("loopback.key", identity.key);
+  const accountKey = file("service-account.key", identity.serviceAccountKey);
+  const admin = file(
+    "kubeconfig",
+    stringify(kubeconfig("sandbox", server, identity.ca, identity.adminToken)),
+  );
+
+  // etcd holds every host's key, so other users of this machine must not be able to just connect.
+  const etcdTls = (prefix: string) => [
+    `--${prefix}cert-file=${cert}`,
+    `--${prefix}key-file=${key}`,
+    `--${prefix}trusted-ca-file=${ca}`,
+    `--${prefix}client-cert-auth`,
+  ];
+  daemons.start(
+    join(programs.etcd, "etcd"),
+    [
+      `--data-dir=${join(folder, "etcd")}`,
+      `--listen-client-urls=${etcdUrl}`,
+      `--advertise-client-urls=${etcdUrl}`,
+      `--listen-peer-urls=${peerUrl}`,
+      `--initial-advertise-peer-urls=${peerUrl}`,
+      `--initial-cluster=default=${peerUrl}`,
+      // A lone member would wait out a whole election before it serves.
+      "--heartbeat-interval=20",
+      "--election-timeout=200",
+      ...etcdTls(""),
+      ...etcdTls("peer-"),
+    ],
+    "SIGTERM",
+  );
+  daemons.start(
+    join(programs.kubernetes, "kube-apiserver"),
+    [
+      `--etcd-servers=${etcdUrl}`,
+      `--etcd-cafile=${ca}`,
+      `--etcd-certfile=${cert}`,
+      `--etcd-keyfile=${key}`,
+      `--bind-address=${LOOPBACK}`,
+      `--advertise-address=${LOOPBACK}`,
+      `--secure-port=${new URL(server).port}`,
+      "--endpoint-reconciler-type=none",
+      `--tls-cert-file=${cert}`,
+      `--tls-private-key-file=${key}`,
+      `--token-auth-file=${file("tokens.csv", `${identity.adminToken},admin,admin,system:masters\n`)}`,
+      "--authorization-mode=RBAC",
+      "--service-account-issuer=https://kubernetes.default.svc",
+      `--service-account-key-file=${accountKey}`,
+      `--service-account-signing-key-file=${accountKey}`,
+      "--service-cluster-ip-range=10.96.0.0/16",
+      "--profiling=false",
+      ...options.apiServerFlags,
+    ],
+    "SIGKILL",
+  );
+
+  const connection = Connection.fromKubeconfig({ file: admin });
+  const { endpoint, headers } = await connection.open();
+  await eventually("kube-apiserver", async () => {
+    signal.throwIfAborted();
+    const reply = await send(endpoint, { method: "HEAD", path: "/readyz", headers, signal }).catch(
+      () => undefined,
+    );
+    return reply?.status === 200;
+  });
+  const startControllers = () =>
+    daemons.start(
+      join(programs.kubernetes, "kube-controller-manager"),
+      [
+        `--kubeconfig=${admin}`,
+        "--controllers=garbagecollector,namespace,serviceaccount,serviceaccount-token",
+        `--service-account-private-key-file=${accountKey}`,
+        `--root-ca-file=${ca}`,
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=200",
+        "--kube-api-burst=400",
+      ],
+      "SIGKILL",
+    );
+  return { kubeconfig: admin, caFile: ca, connection, startControllers };
+}

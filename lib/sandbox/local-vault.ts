@@ -1,0 +1,82 @@
+import { join } from "node:path";
+import { functionNames } from "../catalog.ts";
+import { Failure } from "../common/errors.ts";
+import { readIfPresent, writePrivate } from "../common/files.ts";
+import { eventually } from "../connect/steps.ts";
+import { Vault } from "../vault/client.ts";
+import { tokenVariable, vaultServer } from "../vault/login.ts";
+import { policyName } from "../vault/paths.ts";
+import { LOOPBACK, type Daemons } from "./daemons.ts";
+
+export interface LocalVault {
+  readonly address: string;
+  readonly rootToken: string;
+  readonly unsealKey: string;
+}
+
+interface Keys {
+  readonly keys: readonly string[];
+  readonly root_token: string;
+}
+
+/** Starts Vault on file storage, initialises it the first time, and unseals it. */
+export async function startVault(
+  daemons: Daemons,
+  program: string,
+  folder: string,
+  port: number,
+  signal: AbortSignal,
+): Promise<LocalVault> {
+  const address = `http://${LOOPBACK}:${port}`;
+  const config = join(folder, "vault.json");
+  writePrivate(
+    config,
+    JSON.stringify({
+      storage: { file: { path: join(folder, "vault") } },
+      listener: [{ tcp: { address: `${LOOPBACK}:${port}`, tls_disable: true } }],
+      api_addr: address,
+      disable_clustering: true,
+      disable_mlock: true,
+    }),
+  );
+  daemons.start(program, ["server", `-config=${config}`], "SIGTERM");
+  // Without the signal: an interrupt in the middle of initialising would lose the only unseal key.
+  const vault = new Vault(vaultServer({ VAULT_ADDR: address }));
+  const { initialized } = await eventually("Vault", async () => {
+    signal.throwIfAborted();
+    return vault.request<{ initialized: boolean }>("GET", "sys/seal-status").catch(() => undefined);
+  });
+  const keysFile = join(folder, "vault-keys.json");
+  if (!initialized) {
+    writePrivate(
+      keysFile,
+      JSON.stringify(await vault.request("POST", "sys/init", { secret_shares: 1, secret_threshold: 1 })),
+    );
+  }
+  const stored = readIfPresent(keysFile);
+  if (!stored)
+    throw new Failure(
+      "StackFailed",
+      `${keysFile} is missing, so Vault cannot be unsealed: restore it, or use another --dir`,
+    );
+  const {
+    keys: [unsealKey = ""],
+    root_token: rootToken,
+  } = JSON.parse(stored.toString()) as Keys;
+  await vault.request("POST", "sys/unseal", { key: unsealKey });
+  return { address, rootToken, unsealKey };
+}
+
+/** A token for each function, with that function's policy and no other, as environment variables. */
+export async function functionTokens(admin: Vault): Promise<Record<string, string>> {
+  const tokens = functionNames.map(async (name) => {
+    const request = { policies: [policyName(name)], period: "168h", display_name: name };
+    const { auth } = await admin.request<{ auth: { client_token: string } }>(
+      "POST",
+      "auth/token/create",
+      request,
+    );
+    return [tokenVariable(name), auth.client_token] as const;
+  });
+  return Object.fromEntries(await Promise.all(tokens));
+}

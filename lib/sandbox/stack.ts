@@ -1,0 +1,170 @@
+// The local stack: real etcd, Kubernetes and Vault on loopback, connected as any cluster is.
+import { setMaxListeners } from "node:events";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { stringify } from "yaml";
+import { Failure } from "../common/errors.ts";
+import { readIfPresent, writePrivate } from "../common/files.ts";
+import type { Log } from "../common/log.ts";
+import { MINUTE } from "../common/time.ts";
+import { connect, installKinds, newToken } from "../connect/connect.ts";
+import {
+  AUDIT_KUBECONFIG_FILE,
+  AUDIT_POLICY_FILE,
+  auditFlags,
+  auditKubeconfig,
+  auditPolicy,
+} from "../connect/hooks.ts";
+import { Steps } from "../connect/steps.ts";
+import { Kube } from "../kube/client.ts";
+import { Functions } from "../server/functions.ts";
+import { functionRoutes, invokeRoute, listen } from "../server/http.ts";
+import { ensure } from "../tooling/install.js";
+import { tryLock, unlock } from "../tooling/lock.js";
+import * as programs from "../tooling/programs.js";
+import type { Vault } from "../vault/client.ts";
+import { operatorVault } from "../vault/login.ts";
+import { startControlPlane } from "./control-plane.ts";
+import { Daemons, freePorts, LOOPBACK } from "./daemons.ts";
+import { loadIdentity } from "./identity.ts";
+import { functionTokens, startVault } from "./local-vault.ts";
+
+export const TRIGGERS = ["audit", "admission", "schedule"] as const;
+export const LOCAL_CLUSTER = "local";
+const FORMAT = "1";
+
+export interface StackOptions {
+  readonly dir: string;
+  readonly triggers: readonly (typeof TRIGGERS)[number][];
+  readonly interval?: number;
+  readonly log: Log;
+  readonly signal?: AbortSignal;
+}
+
+export interface Stack {
+  /** What commands and functions need to find it. */
+  readonly env: Readonly<Record<string, string>>;
+  /** As administrator. */
+  readonly kube: Kube;
+  readonly vault: Vault;
+  readonly unsealKey: string;
+  readonly functions: Functions;
+  /** Aborts, with the reason, if one of the programs ends by itself. */
+  readonly failed: AbortSignal;
+  stop(): Promise<void>;
+}
+
+type Defer = (cleanup: () => unknown) => void;
+
+export async function startStack(options: StackOptions): Promise<Stack> {
+  const cleanups: (() => unknown)[] = [];
+  async function stop(): Promise<void> {
+    for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
+  }
+  try {
+    return { ...(await assemble(options, (cleanup) => cleanups.push(cleanup))), stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack, "stop">> {
+  const { triggers, log } = options;
+  const folder = claimFolder(resolve(options.dir), defer);
+  const found = {
+    etcd: await ensure(programs.etcd, options),
+    kubernetes: await ensure(programs.kubernetes, options),
+    vault: await ensure(programs.vault, options),
+  };
+  const identity = await loadIdentity(folder);
+  const daemons = new Daemons(join(folder, "logs"));
+  defer(() => daemons.stop());
+  const signal = AbortSignal.any([daemons.failed, ...(options.signal ? [options.signal] : [])]);
+  setMaxListeners(0, signal);
+  const [vaultPort = 0, hookPort = 0, ...ports] = await freePorts(5);
+
+  const hooks = {
+    url: `https://${LOOPBACK}:${hookPort}`,
+    ca: identity.ca,
+    cluster: LOCAL_CLUSTER,
+    token: identity.webhookToken,
+  };
+  writePrivate(join(folder, AUDIT_POLICY_FILE), stringify(auditPolicy(undefined)));
+  writePrivate(join(folder, AUDIT_KUBECONFIG_FILE), stringify(auditKubeconfig(hooks)));
+  const apiServerFlags = triggers.includes("audit") ? auditFlags(folder) : [];
+  const starting = [
+    startVault(daemons, join(found.vault, "vault"), folder, vaultPort, signal),
+    startControlPlane(daemons, { folder, identity, programs: found, ports, apiServerFlags, signal }),
+  ] as const;
+  await Promise.allSettled(starting);
+  const [localVault, plane] = await Promise.all(starting);
+
+  const admin = { VAULT_ADDR: localVault.address, VAULT_TOKEN: localVault.rootToken };
+  const vault = operatorVault(admin).until(signal);
+  const kube = new Kube(plane.connection, { signal });
+  const tokens = await functionTokens(vault);
+  // The functions get their own tokens and no other.
+  const { MESHWARDEN_FINALIZER_LIMIT } = process.env;
+  const functions = new Functions(
+    { VAULT_ADDR: admin.VAULT_ADDR, MESHWARDEN_FINALIZER_LIMIT, ...tokens },
+    log,
+  );
+  const invokeSecret = newToken();
+  const routes = functionRoutes(functions);
+  const secure = await listen(routes, {
+    host: LOOPBACK,
+    port: hookPort,
+    tls: { cert: identity.cert, key: identity.key },
+  });
+  defer(() => secure.close());
+  const plain = await listen([...routes, invokeRoute(functions, invokeSecret)], { host: LOOPBACK, port: 0 });
+  defer(() => plain.close());
+  defer(() => functions.dropQueuedHints());
+
+  await installKinds(kube, new Steps());
+  plane.startControllers();
+  await connect(
+    kube,
+    vault,
+    { ...hooks, namespaces: "all", admission: triggers.includes("admission"), move: true },
+    new Steps(),
+  );
+  if (triggers.includes("schedule")) defer(functions.schedule(options.interval ?? MINUTE));
+
+  const env = {
+    KUBECONFIG: plane.kubeconfig,
+    ...admin,
+    MESHWARDEN_URL: plain.url,
+    MESHWARDEN_CLUSTER: LOCAL_CLUSTER,
+    MESHWARDEN_WEBHOOK_URL: hooks.url,
+    MESHWARDEN_WEBHOOK_CA_FILE: plane.caFile,
+    MESHWARDEN_WEBHOOK_TOKEN: hooks.token,
+    MESHWARDEN_LAMBDA_ENDPOINT: `${plain.url}/${invokeSecret}`,
+    ...tokens,
+  };
+  return { env, kube, vault, unsealKey: localVault.unsealKey, functions, failed: daemons.failed };
+}
+
+/** Returns the stack's own folder inside `dir`, which stays locked until the stack stops. */
+function claimFolder(dir: string, defer: Defer): string {
+  const folder = join(dir, "state");
+  const formatFile = join(folder, "format");
+  const format = readIfPresent(formatFile)?.toString().trim();
+  if (format === undefined ? existsSync(folder) && readdirSync(folder).length > 0 : format !== FORMAT) {
+    throw new Failure("BadFlag", `--dir: ${folder} is not this version's local stack: choose another folder`);
+  }
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  writePrivate(formatFile, `${FORMAT}\n`);
+  const lock = join(folder, "lock");
+  const holder = tryLock(lock);
+  if (holder)
+    throw new Failure("InUse", `--dir: process ${holder} is using ${dir}: stop it, or choose another folder`);
+  defer(() => unlock(lock));
+  // A stack that was killed leaves its env file, which would pass for a sign of readiness.
+  const removeEnv = () => rmSync(join(dir, "env"), { force: true });
+  if (format) removeEnv();
+  mkdirSync(join(folder, "logs"), { recursive: true });
+  writePrivate(join(folder, ".gitignore"), "*\n");
+  return folder;
+}

@@ -1,0 +1,105 @@
+// Turns HTTP requests into the events that API Gateway would send.
+import { once } from "node:events";
+import http from "node:http";
+import https from "node:https";
+import type { AddressInfo } from "node:net";
+import { parseJson } from "../common/http.ts";
+import { parseTrigger } from "../reconcile/trigger.ts";
+import { jsonReply, MAX_BODY_BYTES, TOO_LARGE, type HttpEvent, type HttpReply } from "../triggers/webhook.ts";
+import type { Functions } from "./functions.ts";
+
+export interface Route {
+  readonly method: string;
+  /** Its named groups become the path parameters. */
+  readonly path: RegExp;
+  handle(event: HttpEvent): Promise<HttpReply>;
+}
+
+export interface Listener {
+  readonly url: string;
+  readonly port: number;
+  close(): void;
+}
+
+/** The routes of serverless.yml, and a health check. */
+export function functionRoutes(functions: Functions): Route[] {
+  return [
+    {
+      method: "POST",
+      path: /^\/admission\/(?<cluster>[^/]+)(?:\/(?<token>[^/]*))?$/,
+      handle: (event) => functions.invoke("admission", event),
+    },
+    {
+      method: "POST",
+      path: /^\/audit\/(?<cluster>[^/]+)$/,
+      handle: (event) => functions.invoke("audit", event),
+    },
+    { method: "GET", path: /^\/healthz$/, handle: async () => jsonReply(200, { ok: true }) },
+  ];
+}
+
+/** Lambda's asynchronous invoke, under a secret path, so that `serverless invoke local` can hint the sandbox. */
+export function invokeRoute(functions: Functions, secret: string): Route {
+  return {
+    method: "POST",
+    path: new RegExp(`^/${secret}/2015-03-31/functions/(?:[^/]*-)?(?<name>[^/]+)/invocations$`),
+    async handle({ pathParameters, body = "" }) {
+      await functions.hint(pathParameters?.name ?? "", parseTrigger(parseJson(body)));
+      return jsonReply(202, {});
+    },
+  };
+}
+
+export async function listen(
+  routes: readonly Route[],
+  { host, port, tls }: { host: string; port: number; tls?: { cert: string | Buffer; key: string | Buffer } },
+): Promise<Listener> {
+  const respond = (request: http.IncomingMessage, response: http.ServerResponse) => {
+    void answer(routes, request)
+      .catch(() => jsonReply(500, { message: "the request could not be handled" }))
+      .then(({ statusCode, headers, body }) => response.writeHead(statusCode, headers).end(body));
+  };
+  // Longer than the API server keeps an idle connection, so that it never writes to one we are closing.
+  const options = { keepAliveTimeout: 120_000, requestTimeout: 30_000, headersTimeout: 10_000 };
+  const server = tls
+    ? https.createServer({ ...options, ...tls }, respond)
+    : http.createServer(options, respond);
+  await once(server.listen(port, host), "listening");
+  const bound = (server.address() as AddressInfo).port;
+  return {
+    url: `${tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${bound}`,
+    port: bound,
+    close() {
+      server.close();
+      server.closeAllConnections();
+    },
+  };
+}
+
+async function answer(routes: readonly Route[], request: http.IncomingMessage): Promise<HttpReply> {
+  const [path = ""] = (request.url ?? "").split("?");
+  const route = routes.find((candidate) => candidate.path.test(path));
+  if (!route) return jsonReply(404, { message: "no such route" });
+  if (route.method !== request.method) return jsonReply(405, { message: `use ${route.method}` });
+  const body = await readBody(request);
+  if (body === undefined) return TOO_LARGE;
+  const headers = { authorization: request.headers.authorization };
+  return route.handle({ pathParameters: { ...route.path.exec(path)?.groups }, headers, body });
+}
+
+/** Undefined as soon as the body is known to be too large. The rest is discarded as it arrives. */
+function readBody(request: http.IncomingMessage): Promise<string | undefined> {
+  return new Promise((resolve, reject) => {
+    const parts: Buffer[] = [];
+    let size = 0;
+    if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) size = Infinity;
+    if (size > MAX_BODY_BYTES) resolve(undefined);
+    request.on("data", (part: Buffer) => {
+      size += part.length;
+      if (size > MAX_BODY_BYTES) resolve(undefined);
+      else parts.push(part);
+    });
+    request.on("end", () => resolve(Buffer.concat(parts).toString()));
+    request.on("error", reject);
+  });
+}
