@@ -97,7 +97,9 @@ export function parseManifests(files: readonly (readonly [name: string, text: st
 function documentsOf(name: string, text: string, problems: string[]): { source: string; value: unknown }[] {
   const lineCounter = new LineCounter();
   // Joining files leaves byte order marks in the middle.
-  const clean = text.replace(/\r\n?/g, "\n").replace(/^\uFEFF+/gm, "");
+  const lines = text.replace(/\r\n?/g, "\n").replace(/^\uFEFF+/gm, "");
+  // JSON objects one after another, as jq prints them, become documents on the same lines.
+  const clean = lines.trimStart().startsWith("{") ? lines.replace(/(\}\s*\n)(?=\{)/g, "$1--- ") : lines;
   return parseAllDocuments(clean, {
     lineCounter,
     prettyErrors: false,

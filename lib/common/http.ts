@@ -80,7 +80,9 @@ function sendOnce(
   request: Request,
   mayRepeat: boolean,
 ): Promise<Reply | undefined> {
-  const { method, headers, body, signal } = request;
+  const { method, body, signal } = request;
+  // Node frames no body for DELETE by itself.
+  const headers = { ...request.headers, ...(body ? { "content-length": Buffer.byteLength(body) } : {}) };
   const path = url.pathname.replace(/\/$/, "") + request.path;
   return new Promise((resolve, reject) => {
     const options = { agent, method, path, headers, signal, timeout: SILENCE_LIMIT };

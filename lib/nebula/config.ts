@@ -1,6 +1,7 @@
 // A host's config.yml and the mesh's mesh.yml. Nebula merges the two when they share a folder.
 import { stringify } from "yaml";
 import { compareAddresses, parseAddress } from "../addresses/ip.ts";
+import { remember } from "../common/collections.ts";
 import { DEFAULT_FIREWALL } from "./firewall.ts";
 import { blocklistOf, type NodeClaim } from "./ledger.ts";
 import type { NodeSpec } from "./schema.ts";
@@ -24,9 +25,13 @@ export function pkiPaths(folder: string): Record<string, string> {
   return { ca: `${folder}/ca.crt`, cert: `${folder}/host.crt`, key: `${folder}/host.key` };
 }
 
+// Most hosts of a fleet have the same config, and writing YAML costs more than making their keys.
+const rendered = new Map<string, string>();
+const MAX_RENDERED = 64;
+
 export function renderHostConfig({ lighthouse, relay = false, listenPort, firewall }: NodeSpec): string {
   const announcedPort = lighthouse && Number(lighthouse.endpoints[0]?.split(":").at(-1));
-  return toYaml({
+  const config = {
     // Without disconnect_invalid, a blocked host would keep the tunnels that it already has.
     pki: { ...pkiPaths(CONFIG_FOLDER), disconnect_invalid: true },
     lighthouse: { am_lighthouse: lighthouse !== undefined },
@@ -37,7 +42,9 @@ export function renderHostConfig({ lighthouse, relay = false, listenPort, firewa
       outbound: firewall?.outbound ?? DEFAULT_FIREWALL.outbound,
       inbound: firewall?.inbound ?? DEFAULT_FIREWALL.inbound,
     },
-  });
+  };
+  if (rendered.size >= MAX_RENDERED) rendered.clear();
+  return remember(rendered, JSON.stringify(config), () => toYaml(config));
 }
 
 export function renderMeshConfig(claims: readonly NodeClaim[], now: number): string {

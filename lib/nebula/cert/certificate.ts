@@ -1,4 +1,4 @@
-import { verify, type KeyObject } from "node:crypto";
+import { verify } from "node:crypto";
 import { covers, formatPrefix, type Prefix } from "../../addresses/ip.ts";
 import { Failure } from "../../common/errors.ts";
 import type { Signer } from "../../vault/transit.ts";
@@ -13,6 +13,9 @@ const CODECS = { 1: v1, 2: v2 };
 const MAX_BYTES = 65_536;
 const LONGEST_SIGNATURE = Buffer.alloc(72);
 
+/** Signers whose key has matched their CA's. One lasts for one pass and one key version, so once is enough. */
+const proven = new WeakSet<Signer>();
+
 /** Signs a host's certificate with `ca`, or without one a CA's own. */
 export async function signCertificate(
   details: Details,
@@ -23,12 +26,13 @@ export async function signCertificate(
   if (problem) throw new Failure("OutsideCA", problem);
   const encoded = CODECS[details.version].encode(details);
   const signature = await sign(encoded.signedBytes);
-  if (!verifies(encoded, signature, ca ?? details)) {
+  if (!proven.has(sign) && !verifies(encoded, signature, ca ?? details)) {
     throw new Failure(
       "WrongSigningKey",
       "the key in Vault is not the one in the CA's certificate: restore Vault",
     );
   }
+  proven.add(sign);
   return seal(details, encoded, details.curve === "P256" ? lowS(signature) : signature);
 }
 
@@ -78,11 +82,8 @@ export function outsideOf(ca: Certificate, host: Details): string | undefined {
   return group === undefined ? undefined : `the CA does not allow the group ${group}`;
 }
 
-const verifyingKeys = new WeakMap<Details, KeyObject>();
-
 function verifies({ signedBytes }: Encoded, signature: Buffer, signer: Details): boolean {
-  const key = verifyingKeys.get(signer) ?? verifyingKey(signer.curve, signer.publicKey);
-  verifyingKeys.set(signer, key);
+  const key = verifyingKey(signer.curve, signer.publicKey);
   return verify(signer.curve === "P256" ? "sha256" : null, signedBytes, key, signature);
 }
 
