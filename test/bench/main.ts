@@ -1,0 +1,27 @@
+// The figures of docs/performance.md. Exit code 1 if a target is missed.
+import { cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { measureLatency } from "./latency.ts";
+import { measureSweep } from "./sweep.ts";
+
+const { values, positionals } = parseArgs({
+  options: { hosts: { type: "string", default: "1000" }, rounds: { type: "string", default: "3" } },
+  allowPositionals: true,
+});
+const size = { hosts: Number(values.hosts), rounds: Number(values.rounds) };
+const benchmarks = { sweep: measureSweep, latency: measureLatency };
+
+console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}`);
+for (const [name, measure] of Object.entries(benchmarks)) {
+  if (positionals.length > 0 && !positionals.includes(name)) continue;
+  console.log(`\n${name}`);
+  for (const { what, value, atLeast = -Infinity, atMost = Infinity } of await measure(size)) {
+    const met = value >= atLeast && value <= atMost;
+    const target = atLeast > -Infinity ? `at least ${atLeast}` : atMost < Infinity ? `at most ${atMost}` : "";
+    const shown = Number.isInteger(value) || value >= 100 ? value.toFixed(0) : value.toFixed(2);
+    console.log(
+      `  ${what.padEnd(58)}${shown.padStart(8)}${target && `   ${target}: ${met ? "met" : "MISSED"}`}`,
+    );
+    if (!met) process.exitCode = 1;
+  }
+}

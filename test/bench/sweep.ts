@@ -1,0 +1,126 @@
+// One sweep of new hosts beside two yardsticks, on one API server, under the function's own identity.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import https from "node:https";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import pMap from "p-map";
+import { addressClaim } from "../../lib/addresses/claim.ts";
+import { pathOf, SECRETS } from "../../lib/kube/resources.ts";
+import { nebulaNode } from "../../lib/nebula/schema.ts";
+import { readRecord } from "../../lib/vault/kv.ts";
+import { accessPath } from "../../lib/vault/paths.ts";
+import { scratch } from "../support/basics.ts";
+import { startCluster } from "../support/cluster.ts";
+import { nebula111, nebula16 } from "../support/nebula-tools.ts";
+import { median, names, seconds } from "./measure.ts";
+
+export async function measureSweep({ hosts, rounds }) {
+  const cluster = await startCluster();
+  try {
+    const write = bareClient((await readRecord(cluster.vault, accessPath("local", "nebula"))).value);
+    const prepare = async (count) => {
+      const space = await cluster.space();
+      await space.ca();
+      await cluster.functions.invoke("nebula", { targets: [space.target("ca", "NebulaCA")] });
+      return { space, nodes: await pMap(names(count), (name) => space.node(name), { concurrency: 16 }) };
+    };
+    const sweep = async ({ space, nodes }) => {
+      const report = await cluster.functions.invoke("nebula", {
+        targets: [{ kind: "Namespace", namespace: space.name }],
+      });
+      assert.deepEqual([report.ready, report.problems], [nodes.length + 1, []]);
+    };
+
+    // A warm-up, which also gives the yardsticks objects of the same shape and size to write.
+    const warmUp = await prepare(200);
+    await sweep(warmUp);
+    const sample = {
+      claim: (await warmUp.space.claims())[0],
+      secret: await warmUp.space.get(SECRETS, "host-0-nebula"),
+      status: (await warmUp.space.get(nebulaNode, "host-0")).status,
+    };
+
+    const contenders = {
+      floor: (fleet) => floor(write, sample, fleet),
+      sweep,
+      serial: (fleet) => serial(write, sample, fleet),
+    };
+    const rates = { floor: [], sweep: [], serial: [] };
+    for (let round = 0; round < rounds; round++) {
+      // The order alternates, so that a growing etcd weighs on each alike.
+      for (const name of round % 2 ? ["sweep", "floor", "serial"] : ["floor", "sweep", "serial"]) {
+        const fleet = await prepare(hosts);
+        rates[name].push(hosts / (await seconds(() => contenders[name](fleet))));
+      }
+      console.log(
+        `  round ${round + 1}: ${Object.entries(rates)
+          .map(([name, all]) => `${name} ${all[round].toFixed(0)}`)
+          .join(", ")}`,
+      );
+    }
+    const ratio = (other) => median(rates.sweep.map((rate, round) => rate / rates[other][round]));
+    return [
+      { what: `one sweep of ${hosts} new hosts, hosts/s`, value: median(rates.sweep) },
+      { what: "floor: three bare writes a host, 16 at a time, hosts/s", value: median(rates.floor) },
+      { what: "serial nebula-cert sign and two writes, hosts/s", value: median(rates.serial) },
+      { what: "sweep / floor", value: ratio("floor"), atLeast: 0.7 },
+      { what: "sweep / serial", value: ratio("serial"), atLeast: 2.5 },
+    ];
+  } finally {
+    await cluster.stop();
+  }
+}
+
+function bareClient({ server, ca, token }) {
+  const agent = new https.Agent({ keepAlive: true, ca });
+  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+  return (method, path, body) =>
+    new Promise((resolve, reject) => {
+      const request = https.request(server + path, { method, agent, headers }, async (response) => {
+        const reply = await text(response);
+        if (response.statusCode < 300) resolve();
+        else reject(new Error(reply));
+      });
+      request.on("error", reject).end(JSON.stringify(body));
+    });
+}
+
+async function publish(write, sample, node, data) {
+  const { namespace, name, uid } = node.metadata;
+  const { labels, annotations, ownerReferences } = sample.secret.metadata;
+  const metadata = {
+    name: `${name}-nebula`,
+    labels,
+    annotations,
+    ownerReferences: [{ ...ownerReferences[0], name, uid }],
+  };
+  await write("POST", pathOf(SECRETS, { namespace }), { metadata, data });
+  await write("PUT", `${pathOf(nebulaNode, node.metadata)}/status`, { ...node, status: sample.status });
+}
+
+function floor(write, sample, { space, nodes }) {
+  const { apiVersion, kind, metadata, spec } = sample.claim;
+  const one = async (node) => {
+    const claim = { apiVersion, kind, metadata: { name: node.metadata.name, labels: metadata.labels }, spec };
+    await write("POST", pathOf(addressClaim, { namespace: space.name }), claim);
+    await publish(write, sample, node, sample.secret.data);
+  };
+  return pMap(nodes, one, { concurrency: 16 });
+}
+
+async function serial(write, sample, { nodes }) {
+  const { cert } = nebula111.folder ? nebula111 : nebula16;
+  const folder = scratch();
+  cert(["ca", "-name", "bench"], folder);
+  for (const [index, node] of nodes.entries()) {
+    const { name } = node.metadata;
+    cert(["sign", "-name", name, "-ip", `10.42.${1 + (index >> 7)}.${1 + (index & 127)}/16`], folder);
+    const read = (suffix) => readFileSync(join(folder, name + suffix), "base64");
+    await publish(write, sample, node, {
+      ...sample.secret.data,
+      "host.crt": read(".crt"),
+      "host.key": read(".key"),
+    });
+  }
+}

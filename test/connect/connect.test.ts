@@ -1,0 +1,217 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { parse } from "yaml";
+import { CRDS } from "../../lib/connect/crds.ts";
+import { VALIDATING_WEBHOOKS } from "../../lib/connect/hooks.ts";
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS } from "../../lib/connect/rbac.ts";
+import { Kube } from "../../lib/kube/client.ts";
+import { Connection } from "../../lib/kube/connection.ts";
+import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
+import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
+import { loopbackCertificate } from "../../lib/sandbox/identity.ts";
+import { listRecordsUnder, readRecord, writeRecord } from "../../lib/vault/kv.ts";
+import { listKeys } from "../../lib/vault/transit.ts";
+import { cli, scratch, startCli, until } from "../support/basics.ts";
+import { useCluster } from "../support/cluster.ts";
+
+const cluster = useCluster();
+const run = (args, input) => cli(args, { env: cluster.env, input });
+const changesIn = ({ stdout }) =>
+  stdout
+    .split("\n\n")[0]
+    .split("\n")
+    .filter((line) => !line.startsWith("unchanged"))
+    .map((line) => line.replace(/ +/g, " "));
+
+async function state() {
+  const lists = await Promise.all(
+    [CRDS, SECRETS, NAMESPACES, CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, VALIDATING_WEBHOOKS].map(
+      (kind) => cluster.kube.list(kind),
+    ),
+  );
+  const records = await Promise.all(
+    (await listRecordsUnder(cluster.vault, "clusters")).map((path) => readRecord(cluster.vault, path)),
+  );
+  return [lists.flat().map(({ metadata }) => `${metadata.name}@${metadata.resourceVersion}`), records];
+}
+
+test("connect is repeatable, and prints the audit policy, kubeconfig and flags", async () => {
+  const before = await state();
+  const result = await run(["connect", "--no-admission"]);
+  assert.deepEqual([result.code, changesIn(result), await state()], [0, [], before]);
+  const [, policy, kubeconfig] =
+    /# audit-policy.yaml\n([^]*)# audit-webhook.kubeconfig\n([^]*)\nThen give/.exec(result.stdout);
+  assert.deepEqual([...new Set(parse(policy).rules.map(({ level }) => level))], ["None", "Metadata"]);
+  assert.equal(parse(kubeconfig).users[0].user.token, cluster.env.MESHWARDEN_WEBHOOK_TOKEN);
+  assert.match(result.stdout, /--audit-webhook-mode=batch/);
+});
+
+test("a dry run shows what would change and changes nothing; the real run then does just that", async () => {
+  const before = await state();
+  const args = ["connect", "-n", "tenant", "--out", scratch()];
+  const planned = changesIn(await run([...args, "--dry-run"]));
+  assert.deepEqual(await state(), before);
+  assert.deepEqual(planned, [
+    "would create Namespace tenant",
+    "would create RoleBinding tenant/meshwarden-nebula-namespaced",
+    "would delete ClusterRoleBinding meshwarden-nebula-namespaced",
+    "would update Vault record clusters/local/access/nebula",
+    "would create ValidatingWebhookConfiguration meshwarden",
+  ]);
+  assert.deepEqual(
+    changesIn(await run(args)),
+    planned.map((line) => line.replace(/would (\w+)/, "$1d")),
+  );
+  assert.deepEqual(
+    parse(readFileSync(join(args.at(-1), "audit-policy.yaml"), "utf8")).rules.find(
+      ({ namespaces }) => namespaces,
+    ).namespaces,
+    ["tenant"],
+  );
+  const [{ failurePolicy, timeoutSeconds, rules }] = (
+    await cluster.kube.get(VALIDATING_WEBHOOKS, { name: "meshwarden" })
+  ).webhooks;
+  assert.deepEqual(
+    [failurePolicy, timeoutSeconds, rules.flatMap(({ apiGroups }) => apiGroups)],
+    ["Ignore", 3, ["meshwarden.dev"]],
+  );
+});
+
+test("the function may touch Secrets only in the namespaces named, and says so elsewhere", async (t) => {
+  await run(["connect", "-n", "tenant", "--no-admission"]);
+  const kube = new Kube(
+    Connection.fromAccess((await readRecord(cluster.vault, "clusters/local/access/nebula")).value),
+  );
+  assert.deepEqual(await kube.list(SECRETS, { namespace: "tenant" }), []);
+  for (const attempt of [
+    () => kube.list(SECRETS, { namespace: "meshwarden" }),
+    () => kube.list(ROLE_BINDINGS),
+    () => kube.create(nebulaCA, { metadata: { namespace: "tenant", name: "x" } }),
+  ]) {
+    await assert.rejects(attempt, { reason: "KubernetesForbidden" });
+  }
+  const space = await cluster.space(t);
+  await space.ca();
+  await space.node("web");
+  await space.sweep();
+  assert.match((await space.status("web")).message, /no rights in namespace .* --namespace/);
+  await run(["connect", "--all-namespaces", "--no-admission"]);
+  await until("the rights to apply", async () => (await cluster.worker()()).ready === 2);
+});
+
+test("the audit policy watches our kinds everywhere, and Secrets only where connected", async () => {
+  const { stdout } = await run(["connect", "-n", "tenant", "--dry-run"]);
+  const { rules } = parse(/# audit-policy.yaml\n([^]*)# audit-webhook/.exec(stdout)[1]);
+  const scopeOf = (plural) =>
+    rules.find(({ resources }) => resources?.[0].resources[0] === plural).namespaces;
+  assert.deepEqual(["nebulanodes", "secrets"].map(scopeOf), [undefined, ["tenant"]]);
+});
+
+test("a name stands for one cluster, and a cluster has one name", async () => {
+  assert.match((await run(["connect", "--cluster", "second", "-A"])).stderr, /is connected as local/);
+  await writeRecord(
+    cluster.vault,
+    "clusters/prod/access/nebula",
+    { server: "https://127.0.0.1:1", token: "t", clusterUid: "another" },
+    0,
+  );
+  assert.match((await run(["connect", "--cluster", "prod"])).stderr, /another cluster is connected as prod/);
+  assert.match(
+    (await run(["purge", "--all", "--cluster", "prod", "--yes"])).stdout,
+    /^destroyed Vault record clusters\/prod\/access\/nebula\n$/,
+  );
+});
+
+test("serve answers a real API server over TLS, through a change of token", async (t) => {
+  const folder = scratch();
+  const files = Object.fromEntries(
+    Object.entries(await loopbackCertificate()).map(
+      ([name, pem]) => (writeFileSync(join(folder, name), pem), [name, join(folder, name)]),
+    ),
+  );
+  const serve = startCli(
+    [
+      "serve",
+      "--listen",
+      "127.0.0.1:0",
+      "--tls-cert",
+      files.cert,
+      "--tls-key",
+      files.key,
+      "--interval",
+      "1h",
+    ],
+    { env: { ...cluster.env, VAULT_TOKEN: "" } },
+  );
+  t.after(() => serve.child.kill("SIGKILL"));
+  const [url] = await until("serve to listen", () => /https:\S+/.exec(serve.output.stdout));
+  const { stdout } = await run(["connect", "--url", url, "--ca-file", files.ca, "--rotate-token"]);
+  const audit = (token) =>
+    fetch(`${cluster.env.MESHWARDEN_URL}/audit/local`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}` },
+      body: '{"kind":"EventList","items":[]}',
+    });
+  const rotated = /token: (\w+)/.exec(stdout)[1];
+  assert.notEqual(rotated, cluster.env.MESHWARDEN_WEBHOOK_TOKEN);
+  await until("the new token", async () => (await audit(rotated)).ok);
+  assert.equal((await audit(cluster.env.MESHWARDEN_WEBHOOK_TOKEN)).status, 200);
+
+  const space = await cluster.space(t);
+  let tries = 0;
+  await until("the hook to apply", () =>
+    space.node(`probe-${tries++}`, { duration: "soon" }).then(
+      () => false,
+      () => true,
+    ),
+  );
+  await space.ca();
+  await space.node("web");
+  await space.ready("web");
+  serve.child.kill("SIGTERM");
+  assert.equal((await serve.done).code, 0);
+  // With the functions down, the cluster goes on.
+  await space.node("unchecked", { duration: "soon" });
+  await run(["connect", "--no-admission"]);
+});
+
+test("purge destroys one deleted CA, only after confirmation, and then a new one can be made", async (t) => {
+  const space = await cluster.space(t);
+  await space.ca();
+  await space.ca(undefined, "ca-2");
+  await space.node("web");
+  await space.sweep();
+  const [old, keys] = [await space.host("web"), await listKeys(cluster.vault)];
+  const purge = ["purge", "NebulaCA/ca", "-n", space.name];
+  assert.match((await run([...purge, "--yes"])).stderr, /still exists/);
+  await space.delete(nebulaCA, "ca");
+  for (const input of ["", "yes\n"]) assert.match((await run(purge, input)).stderr, /nothing was destroyed/);
+  assert.match((await run([...purge, "--dry-run"])).stdout, /would destroy transit key/);
+  assert.deepEqual(await listKeys(cluster.vault), keys);
+
+  assert.equal((await run(purge, "ca\n")).code, 0);
+  assert.deepEqual(
+    await listKeys(cluster.vault),
+    keys.filter((key) => key !== `nebulaca_local_${space.name}_ca_ed25519`),
+  );
+  assert.deepEqual(
+    [await space.get(CONFIG_MAPS, "ca-mesh"), await space.files("ca-ca"), await space.claims()],
+    [undefined, undefined, []],
+  );
+  await space.ca();
+  assert.equal((await space.sweep()).ready, 3);
+  assert.notEqual((await space.host("web")).issuer, old.issuer);
+  assert.equal((await space.get(nebulaNode, "web")).status.state, "Ready");
+});
+
+test("purge --all leaves nothing of the cluster in Vault", async () => {
+  assert.equal((await run(["purge", "--all"], "local\n")).code, 0);
+  const left = await Promise.all([
+    listKeys(cluster.vault),
+    listRecordsUnder(cluster.vault, "clusters"),
+    listRecordsUnder(cluster.vault, "authorities"),
+  ]);
+  assert.deepEqual(left.flat(), []);
+});

@@ -1,0 +1,70 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
+import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
+import { until } from "../support/basics.ts";
+import { startCluster } from "../support/cluster.ts";
+
+for (const trigger of ["audit", "admission", "schedule"]) {
+  test(`a fleet converges with ${trigger} alone`, async (t) => {
+    const cluster = await startCluster([trigger], 500);
+    t.after(() => cluster.stop());
+    const space = await cluster.space();
+    await space.node("lh", { ipCidr: "10.42.0.1/16", lighthouse: { endpoints: ["192.0.2.1:4242"] } });
+    await until("the host to wait", async () => (await space.status("lh")).reason === "CAMissing");
+    await space.ca();
+    const generated = await space.create(nebulaNode, undefined, {
+      metadata: { generateName: "auto-" },
+      spec: { caName: "ca" },
+    });
+    const names = [
+      "lh",
+      generated.metadata.name,
+      ...Array.from({ length: 20 }, (_, index) => `web-${index}`),
+    ];
+    await Promise.all(names.slice(2).map((name) => space.node(name)));
+    await space.ready("ca", nebulaCA);
+    for (const name of names) await space.ready(name);
+    assert.deepEqual(
+      [(await space.mesh()).lighthouse.hosts, (await space.claims()).length],
+      [["10.42.0.1"], names.length],
+    );
+
+    await space.setSpec("web-0", { groups: ["new"] });
+    await space.ready("web-0");
+    assert.deepEqual((await space.host("web-0")).groups, ["new"]);
+    const shutOut = [(await space.host("web-1")).fingerprint, (await space.host("web-2")).fingerprint];
+    await space.setSpec("web-1", { revoked: true });
+    await space.delete(nebulaNode, "web-2");
+    await until("both to be blocked", async () => {
+      const blocklist = await space.blocklist();
+      return shutOut.every((fingerprint) => blocklist.includes(fingerprint));
+    });
+
+    if (trigger === "admission") {
+      await assert.rejects(
+        space.node("bad", { duration: "soon" }),
+        /denied the request: spec.duration: .* like 90d/,
+      );
+      await assert.rejects(space.setSpec("ca", { curve: "P256" }, nebulaCA), /spec.curve: /);
+    } else {
+      await space.delete(SECRETS, "web-3-nebula");
+      await until("the Secret to be repaired", () => space.host("web-3"));
+      await space.pause();
+      await space.node("while-paused");
+      await cluster.functions.idle();
+      await space.pause(false);
+      await space.ready("while-paused");
+    }
+    await assert.rejects(space.setSpec("web-4", { caName: "other" }), /spec.caName: .*cannot change/);
+    await cluster.functions.idle();
+    await space.assertQuiet();
+    assert.deepEqual(
+      cluster.logs.filter(({ level }) => level === "error"),
+      [],
+    );
+
+    await cluster.kube.delete(NAMESPACES, { name: space.name });
+    assert.equal((await cluster.worker()()).failed, 0);
+  });
+}

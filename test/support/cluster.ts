@@ -1,0 +1,225 @@
+// A real API server and Vault for one test file, and a namespace for each test.
+import assert from "node:assert/strict";
+import { after, before } from "node:test";
+import { parse } from "yaml";
+import { addressClaim } from "../../lib/addresses/claim.ts";
+import { jsonLog } from "../../lib/common/log.ts";
+import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
+import { readCertificate } from "../../lib/nebula/cert/certificate.ts";
+import { nebulaJob } from "../../lib/nebula/job.ts";
+import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
+import { isReady, PAUSED } from "../../lib/reconcile/kind.ts";
+import { runtimeFromEnv } from "../../lib/reconcile/runtime.ts";
+import { workerHandler } from "../../lib/reconcile/worker.ts";
+import { startStack } from "../../lib/sandbox/stack.ts";
+import { localContext } from "../../lib/server/functions.ts";
+import { scratch, until } from "./basics.ts";
+
+export async function startCluster(triggers = [], interval) {
+  const logs = [];
+  const log = jsonLog((line) => logs.push(JSON.parse(line)));
+  const stack = await startStack({ dir: scratch(), triggers, interval, log });
+  let count = 0;
+  const cluster = {
+    ...stack,
+    logs,
+    log,
+    worker: (options) => workerOf(cluster, options),
+    /** A new namespace. It is paused when the test ends, so that later sweeps pass it by. */
+    async space(t, name = `test-${++count}`) {
+      await stack.kube.create(NAMESPACES, { metadata: { name } });
+      const space = new Space(cluster, name);
+      t?.after(() => space.pause());
+      return space;
+    },
+  };
+  return cluster;
+}
+
+/** One cluster for the tests of this file. */
+export function useCluster(triggers, interval) {
+  const cluster = {};
+  before(async () => Object.assign(cluster, await startCluster(triggers, interval)));
+  after(() => cluster.stop?.());
+  return cluster;
+}
+
+const KUBE_WRITES = ["create", "update", "delete"];
+
+/**
+ * The real handler under the function's own rights, with a clock to set and a record of its calls.
+ * `intercept(call, proceed)` stands between the job and its clients.
+ */
+function workerOf(
+  cluster,
+  { job = nebulaJob, ahead = 0, timeout = 55_000, intercept = (_, proceed) => proceed() } = {},
+) {
+  const calls = [];
+  const hints = [];
+  const watched = (client, describe) =>
+    new Proxy(client, {
+      get(target, method) {
+        if (typeof target[method] !== "function") return target[method];
+        return (...args) => {
+          const call = describe(method, args);
+          calls.push(call);
+          return intercept(call, () => target[method](...args));
+        };
+      },
+    });
+  const kubeCall = (method, [{ kind }, object]) => ({
+    method,
+    kind,
+    name: (object?.metadata ?? object)?.name,
+    write: KUBE_WRITES.includes(method),
+  });
+  const vaultCall = (method, [verb, path]) => ({
+    method,
+    kind: "Vault",
+    name: path ?? verb,
+    write: verb === "POST",
+  });
+  const run = (pass, targets) =>
+    job.run({ ...pass, kube: watched(pass.kube, kubeCall), vault: watched(pass.vault, vaultCall) }, targets);
+  const runtime = runtimeFromEnv(
+    job.name,
+    async (_, trigger) => void hints.push(trigger),
+    { ...cluster.env, VAULT_TOKEN: "" },
+    cluster.log,
+  );
+  const handler = workerHandler({ name: job.name, run }, { ...runtime, now: () => Date.now() + ahead });
+  const invoke = (trigger = {}) => handler(trigger, localContext(timeout));
+  return Object.assign(invoke, { calls, hints, writes: () => calls.filter(({ write }) => write) });
+}
+
+class Space {
+  constructor(cluster, name) {
+    this.cluster = cluster;
+    this.kube = cluster.kube;
+    this.name = name;
+  }
+
+  create(resource, name, fields) {
+    return this.kube.create(resource, {
+      ...fields,
+      metadata: { namespace: this.name, name, ...fields.metadata },
+    });
+  }
+
+  ca(spec = { networks: ["10.42.0.0/16"] }, name = "ca") {
+    return this.create(nebulaCA, name, { spec });
+  }
+
+  node(name, spec = {}) {
+    return this.create(nebulaNode, name, { spec: { caName: "ca", ...spec } });
+  }
+
+  list(resource) {
+    return this.kube.list(resource, { namespace: this.name });
+  }
+
+  async edit(resource, name, change) {
+    for (;;) {
+      const object = await this.get(resource, name);
+      change(object);
+      try {
+        return await this.kube.update(resource, object);
+      } catch (error) {
+        if (error.reason !== "Conflict") throw error;
+      }
+    }
+  }
+
+  setSpec(name, fields, resource = nebulaNode) {
+    return this.edit(resource, name, (object) => Object.assign(object.spec, fields));
+  }
+
+  delete(resource, name) {
+    return this.kube.delete(resource, { namespace: this.name, name });
+  }
+
+  pause(paused = true) {
+    return this.edit(
+      NAMESPACES,
+      this.name,
+      ({ metadata }) => (metadata.annotations = paused ? { [PAUSED]: "true" } : {}),
+    );
+  }
+
+  get(resource, name) {
+    return this.kube.get(resource, { namespace: resource === NAMESPACES ? undefined : this.name, name });
+  }
+
+  /** A sweep that must not fail. */
+  async sweep(options) {
+    const report = await this.cluster.worker(options)();
+    assert.deepEqual(
+      report.problems.filter(({ state }) => state === "failed"),
+      [],
+    );
+    return report;
+  }
+
+  async assertQuiet(options) {
+    const worker = this.cluster.worker(options);
+    assert.deepEqual((await worker()).changes, []);
+    assert.deepEqual(worker.writes(), []);
+  }
+
+  target(name, kind = "NebulaNode") {
+    return { kind, namespace: this.name, name };
+  }
+
+  async status(name, resource = nebulaNode) {
+    const { status } = await this.get(resource, name);
+    const condition = (type) => status?.conditions?.find((entry) => entry.type === type);
+    return { ...status, reason: condition("Ready")?.reason, condition };
+  }
+
+  ready(name, resource = nebulaNode) {
+    return until(`${name} to be ready`, async () => isReady(await this.get(resource, name)));
+  }
+
+  async files(secretName) {
+    const secret = await this.get(SECRETS, secretName);
+    return (
+      secret &&
+      Object.fromEntries(Object.entries(secret.data ?? {}).map(([key, value]) => [key, atob(value)]))
+    );
+  }
+
+  async host(name) {
+    const files = await this.files(`${name}-nebula`);
+    return files && { files, key: files["host.key"], ...readCertificate(files["host.crt"]) };
+  }
+
+  async meshText(ca = "ca") {
+    return (await this.get(CONFIG_MAPS, `${ca}-mesh`))?.data["mesh.yml"];
+  }
+
+  async mesh(ca) {
+    return parse(await this.meshText(ca));
+  }
+
+  async blocklist(ca) {
+    return (await this.mesh(ca)).pki.blocklist;
+  }
+
+  claims() {
+    return this.list(addressClaim);
+  }
+}
+
+/** Lets `limit` writes through. The last one lands but its reply is lost, and every later call fails. */
+export function cutOffAfter(limit) {
+  let writes = 0;
+  const intercept = async ({ write }, proceed) => {
+    if (intercept.happened) throw new Error("cut off");
+    const isLast = write && ++writes === limit;
+    if (isLast) intercept.happened = true;
+    const result = await proceed();
+    if (isLast) throw new Error("cut off");
+    return result;
+  };
+  return intercept;
+}

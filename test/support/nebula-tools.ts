@@ -1,0 +1,29 @@
+import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { locate } from "../../lib/tooling/install.js";
+import { newNebula, oldNebula } from "../../lib/tooling/programs.js";
+import { scratch } from "./basics.ts";
+
+function tools(version, program, whyMissing) {
+  const folder = locate(program);
+  const cert = (args, cwd) =>
+    execFileSync(join(folder, "nebula-cert"), args, { cwd, encoding: "utf8", stdio: "pipe" });
+  return {
+    version,
+    folder,
+    skip: folder ? false : whyMissing,
+    cert,
+    /** Throws unless the tool accepts the certificate. Returns the tool's own reading of it. */
+    verify(caPem, hostPem) {
+      const cwd = scratch();
+      writeFileSync(join(cwd, "ca.crt"), caPem);
+      writeFileSync(join(cwd, "host.crt"), hostPem);
+      cert(["verify", "-ca", "ca.crt", "-crt", "host.crt"], cwd);
+      return [JSON.parse(cert(["print", "-json", "-path", "host.crt"], cwd))].flat()[0];
+    },
+  };
+}
+
+export const nebula16 = tools("1.6", oldNebula, "Nebula 1.6 is missing: run the tests with npm test");
+export const nebula111 = tools("1.11", newNebula, "Nebula 1.11 is missing: put it on PATH, or run .ci/run");

@@ -1,0 +1,161 @@
+import assert from "node:assert/strict";
+import { verify } from "node:crypto";
+import { once } from "node:events";
+import http from "node:http";
+import { text } from "node:stream/consumers";
+import { before, test } from "node:test";
+import { inspect } from "node:util";
+import { Hash } from "@smithy/hash-node";
+import { SignatureV4 } from "@smithy/signature-v4";
+import { Steps } from "../../lib/connect/steps.ts";
+import { setUpAwsLogin } from "../../lib/connect/vault-setup.ts";
+import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
+import { functionVault } from "../../lib/vault/login.ts";
+import { batchingSigner, ensureKey } from "../../lib/vault/transit.ts";
+import { useVault } from "../support/vault.ts";
+
+const local = useVault();
+before(() => local.ready);
+
+test("check-and-set has one winner, and a missing mount is not a missing record", async () => {
+  const racers = await Promise.allSettled(
+    [1, 2, 3].map((value) => writeRecord(local.vault, "race", { value }, 0)),
+  );
+  assert.deepEqual(racers.map(({ reason }) => reason?.reason ?? "won").sort(), [
+    "Conflict",
+    "Conflict",
+    "won",
+  ]);
+  assert.equal(await readRecord(local.vault, "nothing"), undefined);
+  await assert.rejects(local.vault.read("unmounted/data/x"), { status: 404 });
+});
+
+test("each function's policy reaches its own paths and no others", async () => {
+  const nebula = functionVault("nebula", local.env);
+  const key = "meshwarden-transit/keys/nebulaca_c_n_x_ed25519";
+  await ensureKey(nebula, "nebulaca_c_n_x_ed25519", "ed25519");
+  const denied = {
+    nebula: [
+      ["GET", "meshwarden/data/clusters/c/webhook"],
+      ["GET", "meshwarden/data/clusters/c/access/wireguard"],
+      ["GET", "meshwarden/data/credentials/c/n/x"],
+      ["DELETE", "meshwarden/metadata/authorities/c/n/NebulaCA/x"],
+      ["POST", `${key}/config`, { exportable: true }],
+      ["POST", `${key}/config`, { deletion_allowed: true }],
+      ["POST", `${key}2`, { type: "ed25519", exportable: true }],
+      ["DELETE", key],
+      ["GET", key.replace("keys", "export/signing-key")],
+      ["POST", "meshwarden-transit/sign/edgecluster_c_n_x", { input: "" }],
+    ],
+    admission: [
+      ["GET", "meshwarden/data/clusters/c/access/nebula"],
+      ["POST", key.replace("keys", "sign"), { input: "" }],
+    ],
+    audit: [
+      ["GET", "meshwarden/data/authorities/c/n/NebulaCA/x"],
+      ["POST", "meshwarden/data/clusters/c/webhook", { data: {} }],
+    ],
+  };
+  for (const [name, requests] of Object.entries(denied)) {
+    for (const request of requests) {
+      const error = await functionVault(name, local.env)
+        .request(...request)
+        .then(
+          () => undefined,
+          (caught) => caught,
+        );
+      assert.equal(error?.reason, "VaultDenied", `${name} ${request[1]}`);
+      assert.doesNotMatch(inspect(error, { depth: 9 }), /hvs\./);
+    }
+  }
+});
+
+test("in a batch, each signature reaches its own caller, and a failed one fails alone", async () => {
+  const { key, publicKey } = await ensureKey(local.vault, "batch", "ecdsa-p256");
+  const messages = Array.from({ length: 50 }, (_, index) => Buffer.from(`message ${index}`));
+  const spoilsOne = {
+    request: (method, path, body) =>
+      local.vault.request(method, path, { ...body, batch_input: body.batch_input.with(3, { input: "!" }) }),
+  };
+  const results = await Promise.allSettled(messages.map(batchingSigner(spoilsOne, key)));
+  const good = results.map(
+    ({ value }, index) => value !== undefined && verify("sha256", messages[index], publicKey, value),
+  );
+  assert.deepEqual(
+    good,
+    messages.map((_, index) => index !== 3),
+  );
+  assert.equal(results[3].reason.reason, "VaultError");
+});
+
+/** STS as Vault calls it. The signature is checked with the AWS SDK's signer, not with the one that made it. */
+async function stsStandIn(t, identities) {
+  const calls = [];
+  const server = http.createServer(async (request, response) => {
+    const { authorization = "", ...sent } = request.headers;
+    const [, accessKeyId, signed = ""] =
+      /Credential=([^/]+)\/.*SignedHeaders=([^,]+)/.exec(authorization) ?? [];
+    const { arn, ...credentials } = identities[accessKeyId];
+    const signer = new SignatureV4({
+      service: "sts",
+      region: "us-east-1",
+      credentials: { accessKeyId, ...credentials },
+      sha256: Hash.bind(null, "sha256"),
+      applyChecksum: false,
+    });
+    const headers = Object.fromEntries(signed.split(";").map((name) => [name, sent[name]]));
+    const signingDate = new Date(sent["x-amz-date"].replace(/(....)(..)(..T..)(..)(..)/, "$1-$2-$3:$4:$5"));
+    const body = await text(request);
+    const expected = await signer.sign(
+      { method: request.method, protocol: "https:", hostname: sent.host, path: request.url, headers, body },
+      { signingDate },
+    );
+    const valid =
+      expected.headers.authorization === authorization && body.startsWith("Action=GetCallerIdentity");
+    calls.push(valid);
+    response
+      .writeHead(valid ? 200 : 403, { "content-type": "text/xml" })
+      .end(
+        `<GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><GetCallerIdentityResult><Arn>${arn}</Arn><UserId>AROAEXAMPLE:session</UserId><Account>123456789012</Account></GetCallerIdentityResult></GetCallerIdentityResponse>`,
+      );
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return { calls, url: `http://127.0.0.1:${server.address().port}` };
+}
+
+test("on Lambda a function logs in by its IAM role, again after a 403, and never as another", async (t) => {
+  const arn = "arn:aws:sts::123456789012:assumed-role/meshwarden-dev-audit/session";
+  const sts = await stsStandIn(t, { AUDIT: { arn, secretAccessKey: "secret", sessionToken: "session" } });
+  const prefix = "arn:aws:iam::123456789012:role/meshwarden-dev-";
+  await setUpAwsLogin(local.vault, new Steps(), prefix);
+  await local.vault.request("POST", "auth/meshwarden-aws/config/client", {
+    sts_endpoint: sts.url,
+    max_retries: 0,
+  });
+  const again = new Steps();
+  await setUpAwsLogin(local.vault, again, prefix);
+  assert.deepEqual(
+    again.done.filter(({ action }) => action !== "unchanged"),
+    [],
+  );
+
+  const env = {
+    VAULT_ADDR: local.env.VAULT_ADDR,
+    AWS_LAMBDA_FUNCTION_NAME: "f",
+    AWS_ACCESS_KEY_ID: "AUDIT",
+    AWS_SECRET_ACCESS_KEY: "secret",
+    AWS_SESSION_TOKEN: "session",
+  };
+  const vault = functionVault("audit", env);
+  const read = (client) => readRecord(client, "clusters/c/webhook");
+  const tokens = async () => (await local.vault.list("auth/token/accessors")).length;
+  const before = await tokens();
+  await Promise.all([read(vault), read(vault)]);
+  assert.equal(await tokens(), before + 1);
+  await vault.request("POST", "auth/token/revoke-self");
+  await read(vault);
+  assert.deepEqual([await tokens(), new Set(sts.calls)], [before + 1, new Set([true])]);
+  await assert.rejects(read(functionVault("nebula", env)), /does not belong to the role/);
+  await assert.rejects(read(functionVault("audit", { ...env, AWS_SECRET_ACCESS_KEY: "wrong" })), /403/);
+});
