@@ -54,6 +54,17 @@ functions:
     events:
       - schedule: ${self:custom.schedule}
 
+  wireguard:
+    handler: dist/wireguard/index.handler
+    package: { patterns: [dist/wireguard/**] }
+    role: WireguardRole
+    memorySize: 1024
+    timeout: 55
+    # The next sweep is the retry.
+    maximumRetryAttempts: 0
+    events:
+      - schedule: ${self:custom.schedule}
+
 custom:
   prefix: ${self:service}-${sls:stage}-
   schedule: ${env:MESHWARDEN_SCHEDULE, 'rate(1 minute)'}
@@ -87,6 +98,7 @@ resources:
                   Action: lambda:InvokeFunction
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}nebula" }
+                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
     AuditRole:
       Type: AWS::IAM::Role
       Properties:
@@ -104,6 +116,7 @@ resources:
                   Action: lambda:InvokeFunction
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}nebula" }
+                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
     NebulaRole:
       Type: AWS::IAM::Role
       Properties:
@@ -121,6 +134,23 @@ resources:
                   Action: lambda:InvokeFunction
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}nebula" }
+    WireguardRole:
+      Type: AWS::IAM::Role
+      Properties:
+        RoleName: ${self:custom.rolePrefix}wireguard
+        AssumeRolePolicyDocument: ${self:custom.trustLambda}
+        Policies:
+          - PolicyName: wireguard
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                  Resource: { "Fn::Sub": "${self:custom.logArn}wireguard:*" }
+                - Effect: Allow
+                  Action: lambda:InvokeFunction
+                  Resource:
+                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
   Outputs:
     RolePrefix:
       Description: The value for --aws-role-prefix of meshwarden connect

@@ -1,8 +1,9 @@
 import { nebulaManifest } from "./nebula/manifest.ts";
 import type { JobManifest } from "./reconcile/job.ts";
+import { wireguardManifest } from "./wireguard/manifest.ts";
 
 /** Every job, as the webhooks and `connect` see it. */
-export const manifests: readonly JobManifest[] = [nebulaManifest];
+export const manifests: readonly JobManifest[] = [nebulaManifest, wireguardManifest];
 
 export const WEBHOOKS = ["admission", "audit"] as const;
 

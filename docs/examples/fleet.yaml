@@ -1,4 +1,4 @@
-# A small Nebula mesh. `npm start` turns it into one folder a host, under out/example/.
+# A small Nebula mesh and a WireGuard VPN. `npm start` turns it into one folder a host, under out/example/.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -48,3 +48,39 @@ spec:
   groups: [admin]
   duration: 30d
   qr: true
+---
+# A WireGuard relay, with a site behind NAT and an operator who reaches it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: vpn-cidr
+  namespace: example
+data:
+  cidr: 10.8.0.0/20
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: wireguard-relay
+  namespace: example
+spec:
+  externalIPs: [192.0.2.10] # or type: LoadBalancer
+  selector: { app: wireguard-relay }
+  ports:
+    - { name: wireguard, protocol: UDP, port: 51820 }
+---
+apiVersion: meshwarden.dev/v1
+kind: VPNConfig
+metadata:
+  name: store-12
+  namespace: example
+spec:
+  routes: [192.168.12.0/24]
+---
+apiVersion: meshwarden.dev/v1
+kind: VPNConfig
+metadata:
+  name: operator
+  namespace: example
+spec:
+  role: client

@@ -30,6 +30,7 @@ export class Allocator<Data> {
     const name = claimName(pool, address);
     const claim = (await this.#consider(name, holder)) && (await this.#book.read(name));
     if (!claim || claim.spec.released) return { address, claim };
+    this.#withdraw(name);
     refuseOwn(claim, holder);
     const { kind, name: other } = claim.spec.holder;
     return stalled(

@@ -4,12 +4,8 @@ import { describeError, Failure } from "../common/errors.ts";
 import { CRDS } from "../connect/crds.ts";
 import { eventually } from "../connect/steps.ts";
 import type { Kube } from "../kube/client.ts";
-import { apiPath, NAMESPACES, type Resource } from "../kube/resources.ts";
+import { NAMESPACES, type Resource } from "../kube/resources.ts";
 import type { Manifest } from "./manifests.ts";
-
-interface Discovery {
-  readonly resources: readonly { name: string; kind: string; namespaced: boolean }[];
-}
 
 /** Applies manifests whatever their order, making the namespaces that they name. Returns what was refused. */
 export async function applyManifests(
@@ -52,17 +48,12 @@ async function discover(
   { apiVersion, kind }: Omit<Resource, "plural">,
   patient: boolean,
 ): Promise<{ resource: Resource; namespaced: boolean }> {
-  const probe = async () => {
-    const served = /^[a-z0-9.-]+(\/[a-z0-9]+)?$/.test(apiVersion)
-      ? await kube.read<Discovery>(apiPath(apiVersion))
-      : undefined;
-    return served?.resources.find((entry) => entry.kind === kind && !entry.name.includes("/"));
-  };
+  const probe = () => kube.discover({ apiVersion, kind });
   const found = await (patient ? eventually(kind, probe, 5).catch(() => undefined) : probe());
   if (!found)
     throw new Failure(
       "BadInput",
       `the local stack has no kind ${kind} in ${apiVersion}: check both, or leave it out`,
     );
-  return { resource: { apiVersion, kind, plural: found.name }, namespaced: found.namespaced };
+  return { resource: found, namespaced: found.namespaced };
 }

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { dnsLabel, matching } from "../common/fields.ts";
+import { dnsLabel, isDnsName, matching } from "../common/fields.ts";
 import { writePrivate } from "../common/files.ts";
 import { connect, newToken, type Connected } from "../connect/connect.ts";
 import {
@@ -29,6 +29,11 @@ const rolePrefix = matching(
   "the stack's RolePrefix output",
 );
 
+const resourceName = matching(
+  (text) => isDnsName(text) && text.includes("."),
+  "plural.group, like clusters.cluster.x-k8s.io",
+);
+
 export const connectCommand: Command = {
   summary: "Install the kinds, RBAC, hooks and Vault set-up for one cluster",
   help: `Usage: connect --cluster NAME --url URL (--namespace NAME... | --all-namespaces) [FLAGS]
@@ -39,6 +44,8 @@ export const connectCommand: Command = {
   -n, --namespace NAME   A namespace whose Secrets may be written. Repeat it for each; a later
                          run replaces the list, or keeps it if none is named
   -A, --all-namespaces   Allow every namespace
+  --cluster-kind NAME    A resource that a clusterRef may name, as plural.group. Repeatable, and
+                         kept like the namespaces. Default: clusters.cluster.x-k8s.io
   --server URL           How the functions reach the API server. Default: as the kubeconfig does
   --aws-role-prefix ARN  Let the deployed functions' IAM roles log in to Vault
   --no-admission         Leave out the admission webhook
@@ -59,6 +66,7 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       "ca-file": { type: "string" },
       namespace: { type: "string", short: "n", multiple: true },
       "all-namespaces": { type: "boolean", short: "A" },
+      "cluster-kind": { type: "string", multiple: true },
       server: { type: "string" },
       "aws-role-prefix": { type: "string" },
       "no-admission": { type: "boolean" },
@@ -83,6 +91,9 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       server: values.server && flagValue("--server", httpsUrl, values.server),
       awsRolePrefix:
         values["aws-role-prefix"] && flagValue("--aws-role-prefix", rolePrefix, values["aws-role-prefix"]),
+      referable: values["cluster-kind"]?.map((name) =>
+        flagValue("--cluster-kind", resourceName, name.toLowerCase()),
+      ),
       admission: !values["no-admission"],
       token: values["rotate-token"] ? newToken() : undefined,
       move: values.move,

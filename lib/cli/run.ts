@@ -3,12 +3,13 @@ import { Failure } from "../common/errors.ts";
 import { jsonLog } from "../common/log.ts";
 import { declaredKinds } from "../connect/crds.ts";
 import type { Kube } from "../kube/client.ts";
-import { keyOf } from "../kube/resources.ts";
+import { keyOf, SERVICES } from "../kube/resources.ts";
 import { conditionOf, isReady, type Declared } from "../reconcile/kind.ts";
 import type { Problem, Report } from "../reconcile/report.ts";
 import { LOCAL_CLUSTER, startStack, type Stack } from "../sandbox/stack.ts";
 import { jobs } from "../server/functions.ts";
 import { progress } from "../tooling/child.js";
+import { RELAY, vpnConfig } from "../wireguard/schema.ts";
 import { applyManifests } from "./apply.ts";
 import { DEFAULT_DIR, parseFlags, print, table, unlessAborted, UsageError, type Command } from "./command.ts";
 import { exportSecrets } from "./export.ts";
@@ -68,8 +69,12 @@ a host out, set revoked: true. Example:
         sweepUntilQuiet(stack),
       );
       const objects = await readBack(stack.kube, manifests);
-      const folders = await exportSecrets(stack.kube, objects, values.out);
-      print(tableOf(objects, folders));
+      const folders = await exportSecrets(
+        stack.kube,
+        [...objects, ...relaysOf(objects, manifests)],
+        values.out,
+      );
+      print(tableOf([...new Set([...objects, ...folders.keys()])], folders));
       progress(changes === 0 ? "nothing changed" : `${changes} change${changes === 1 ? "" : "s"} made`);
       const reasons = [
         ...[...refused].map(([{ source }, message]) => `${source}: ${message}`),
@@ -110,11 +115,22 @@ async function readBack(kube: Kube, manifests: readonly Manifest[]): Promise<Sho
   return objects;
 }
 
+/** A relay's Secret belongs to its Service, which may have been applied in an earlier run. */
+function relaysOf(objects: readonly Declared[], manifests: readonly Manifest[]): Declared[] {
+  const concerned = [...objects, ...manifests.map(({ object }) => object)].filter(
+    ({ kind, metadata }) => kind === vpnConfig.kind || (kind === SERVICES.kind && metadata.name === RELAY),
+  );
+  const namespaces = new Set(concerned.map(({ metadata }) => metadata.namespace ?? "default"));
+  return [...namespaces].map((namespace) => ({ kind: SERVICES.kind, metadata: { namespace, name: RELAY } }));
+}
+
 function tableOf(objects: readonly Shown[], folders: ReadonlyMap<Declared, string>): string {
   const rows = objects.map((object) => {
     const { kind = "", metadata, status } = object;
     const { reason = "NotHandled" } = conditionOf(object, "Ready") ?? {};
-    const state = isReady(object) && reason !== "Revoked" ? "Ready" : reason;
+    const isRelay = kind === SERVICES.kind;
+    const state =
+      isRelay || (isReady(object) && !["Revoked", "Disabled"].includes(reason)) ? "Ready" : reason;
     const address = status?.ipCidr ?? status?.address ?? "-";
     return [
       kind,

@@ -15,6 +15,8 @@ export interface Request {
   readonly headers?: http.OutgoingHttpHeaders;
   readonly body?: string;
   readonly signal?: AbortSignal;
+  /** For a write without a precondition: not sent again if it may have arrived. */
+  readonly unrepeatable?: boolean;
 }
 
 export interface Reply {
@@ -52,11 +54,10 @@ export function serviceUrl(address: string, setting: string): URL {
 
 /**
  * Sends a request, and again after a 429, a failed read or a connection that went stale while idle.
- * Repeating is safe because every write of ours is conditional.
  */
 export async function send(endpoint: Endpoint, request: Request): Promise<Reply> {
   for (let tries = 1; ; tries++) {
-    const reply = await sendOnce(endpoint, request, tries < MAX_TRIES);
+    const reply = await sendOnce(endpoint, request, tries < MAX_TRIES && !request.unrepeatable);
     const seconds = reply ? retryDelay(reply, request, tries) : 0;
     if (reply && (seconds === undefined || tries >= MAX_TRIES)) return reply;
     await sleep(Math.min(seconds ?? 0, MAX_RETRY_AFTER) * 1000 * (1 + Math.random() / 4), undefined, {

@@ -23,6 +23,8 @@ export interface ConnectOptions extends Omit<HookTarget, "token"> {
   readonly namespaces?: readonly string[] | "all";
   /** How the functions reach the API server, if not as the kubeconfig does. */
   readonly server?: string;
+  /** What a `clusterRef` may name, as `plural.group`. Undefined keeps what was allowed before. */
+  readonly referable?: readonly string[];
   readonly admission: boolean;
   /** A webhook token to switch to. Otherwise the cluster keeps its own. */
   readonly token?: string;
@@ -37,6 +39,7 @@ export interface Connected {
 }
 
 const TOKEN_SECRET = { namespace: SYSTEM_NAMESPACE, name: "meshwarden-webhook" };
+const CLUSTER_API_CLUSTERS = "clusters.cluster.x-k8s.io";
 const NOT_YET_MADE = "MADE-BY-A-REAL-RUN";
 
 export const newToken = (): string => randomBytes(32).toString("hex");
@@ -61,7 +64,7 @@ export async function connect(
       () => kube.create(NAMESPACES, { metadata: { name } }),
     );
   }
-  const rights = manifests.flatMap((job) => rbacOf(job, namespaces));
+  const rights = manifests.flatMap((job) => rbacOf(job, identity));
   for (const [resource, object] of rights) await steps.apply(kube, resource, object);
   await pruneBindings(kube, rights, steps);
   for (const { name } of manifests) {
@@ -91,7 +94,7 @@ async function identify(
   kube: Kube,
   vault: Vault,
   options: ConnectOptions,
-): Promise<Pick<AccessRecord, "clusterUid" | "namespaces">> {
+): Promise<Pick<AccessRecord, "clusterUid" | "namespaces" | "referable">> {
   const { cluster, move, namespaces } = options;
   const clusterUid = (await kube.get(NAMESPACES, { name: "kube-system" }))?.metadata.uid ?? "";
   const before = (await readIfMounted<AccessRecord>(vault, accessPath(cluster, manifests[0]?.name ?? "")))
@@ -115,8 +118,13 @@ async function identify(
       "say where meshwarden may write Secrets: --namespace NAME (repeatable) or --all-namespaces",
     );
   }
-  if (namespaces === "all") return { clusterUid };
-  return { clusterUid, namespaces: namespaces ? [...new Set(namespaces)].sort() : before?.namespaces };
+  const referable = options.referable ?? before?.referable ?? [CLUSTER_API_CLUSTERS];
+  if (namespaces === "all") return { clusterUid, referable };
+  return {
+    clusterUid,
+    referable,
+    namespaces: namespaces ? [...new Set(namespaces)].sort() : before?.namespaces,
+  };
 }
 
 function serverOf(

@@ -1,7 +1,7 @@
 // What makes an API server call the two webhooks.
 import { manifests } from "../catalog.ts";
 import { groupOf, type Resource } from "../kube/resources.ts";
-import { userOf } from "../reconcile/job.ts";
+import { subjectsOf, userOf } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { AUDIT_VERBS, watchesOf } from "../triggers/audit.ts";
 import { declaredKinds } from "./crds.ts";
@@ -26,35 +26,48 @@ const base64 = (text: string | undefined) => text && Buffer.from(text).toString(
 
 export function admissionHook({ url, ca, cluster, token }: HookTarget): Wanted {
   const ownUsers = JSON.stringify(manifests.map(({ name }) => userOf(name)));
-  const webhook = {
-    name: `admission.${GROUP}`,
+  const webhook = (name: string, rule: object, conditions: object[] = []) => ({
+    name: `${name}.${GROUP}`,
     admissionReviewVersions: ["v1"],
     clientConfig: { url: `${url}/admission/${cluster}/${token}`, caBundle: base64(ca) },
-    rules: [
-      {
-        apiGroups: [GROUP],
-        apiVersions: ["v1"],
-        resources: declaredKinds.map(({ plural }) => plural),
-        operations: ["CREATE", "UPDATE", "DELETE"],
-      },
-    ],
+    rules: [{ apiVersions: ["v1"], operations: ["CREATE", "UPDATE", "DELETE"], ...rule }],
     matchConditions: [
       { name: "not-our-own-writes", expression: `!(request.userInfo.username in ${ownUsers})` },
+      ...conditions,
     ],
     failurePolicy: "Ignore",
     timeoutSeconds: 3,
     sideEffects: "NoneOnDryRun",
-  };
-  return [VALIDATING_WEBHOOKS, { metadata: { name: "meshwarden" }, webhooks: [webhook] }];
+  });
+  const own = webhook("admission", {
+    apiGroups: [GROUP],
+    resources: declaredKinds.map(({ plural }) => plural),
+  });
+  // The API server checks the name itself, so no other Service or ConfigMap ever waits for us.
+  const named = manifests
+    .flatMap(({ watches }) => watches.filter(({ admission }) => admission))
+    .map((watch) =>
+      webhook(
+        `${watch.name}.${watch.resource.plural}`,
+        { apiGroups: [groupOf(watch.resource)], resources: subjectsOf(watch) },
+        [
+          {
+            name: "only-this-name",
+            expression: `(object == null ? oldObject : object).metadata.name == "${watch.name}"`,
+          },
+        ],
+      ),
+    );
+  return [VALIDATING_WEBHOOKS, { metadata: { name: "meshwarden" }, webhooks: [own, ...named] }];
 }
 
 export function auditPolicy(namespaces: readonly string[] | undefined): object {
-  const watches = manifests.flatMap(watchesOf).map(({ resource, verbs }) => ({
+  const watches = manifests.flatMap(watchesOf).map((watch) => ({
     level: "Metadata",
-    verbs: verbs.flatMap((verb) => AUDIT_VERBS[verb]),
-    resources: [{ group: groupOf(resource), resources: [resource.plural] }],
+    verbs: watch.verbs.flatMap((verb) => AUDIT_VERBS[verb]),
+    resources: [{ group: groupOf(watch.resource), resources: subjectsOf(watch) }],
     // Our own kinds are watched everywhere, so that one in another namespace is told why it is not served.
-    namespaces: groupOf(resource) === GROUP ? undefined : namespaces && [...namespaces],
+    namespaces: groupOf(watch.resource) === GROUP ? undefined : namespaces && [...namespaces],
   }));
   return {
     apiVersion: "audit.k8s.io/v1",

@@ -1,6 +1,7 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import type { KubeObject, Resource } from "../kube/resources.ts";
 import { serviceAccountOf, SYSTEM_NAMESPACE, type JobManifest } from "../reconcile/job.ts";
+import type { AccessRecord } from "../reconcile/pass.ts";
 import { GROUP } from "../reconcile/kind.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
@@ -22,7 +23,10 @@ export const ROLE_BINDINGS = rbac("RoleBinding");
 export type Wanted = readonly [Resource, KubeObject & Record<string, unknown>];
 
 /** A function's identity and rights. Rights to Secrets are bound in `namespaces` only, or without it everywhere. */
-export function rbacOf(job: JobManifest, namespaces: readonly string[] | undefined): Wanted[] {
+export function rbacOf(
+  job: JobManifest,
+  { namespaces, referable = [] }: Pick<AccessRecord, "namespaces" | "referable">,
+): Wanted[] {
   const account = serviceAccountOf(job.name);
   const namespaced = `${account}-namespaced`;
   const plurals = job.kinds.map(({ plural }) => plural);
@@ -31,6 +35,10 @@ export function rbacOf(job: JobManifest, namespaces: readonly string[] | undefin
     { apiGroups: [GROUP], resources: plurals.map((plural) => `${plural}/status`), verbs: ["update"] },
     { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
     ...job.clusterRules,
+    ...(job.readsReferable ? referable : []).map((name) => {
+      const [plural = "", ...group] = name.split(".");
+      return { apiGroups: [group.join(".")], resources: [plural], verbs: ["get", "list"] };
+    }),
   ];
   const binding = (name: string, namespace?: string): Wanted => [
     namespace ? ROLE_BINDINGS : CLUSTER_ROLE_BINDINGS,

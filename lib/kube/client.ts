@@ -1,7 +1,15 @@
 import { Conflict, Failure } from "../common/errors.ts";
 import { send, type Reply } from "../common/http.ts";
 import type { Connection } from "./connection.ts";
-import { pathOf, type KubeObject, type Metadata, type Ref, type Resource } from "./resources.ts";
+import {
+  API_VERSION_FORM,
+  apiPath,
+  pathOf,
+  type KubeObject,
+  type Metadata,
+  type Ref,
+  type Resource,
+} from "./resources.ts";
 
 const PAGE_SIZE = 500;
 const FIELD_MANAGER = "meshwarden";
@@ -10,6 +18,7 @@ const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.
 export interface ListOptions {
   readonly namespace?: string;
   readonly labels?: string;
+  readonly name?: string;
   /** Reads the API server's cache: cheap, but possibly stale. */
   readonly cached?: boolean;
 }
@@ -17,6 +26,10 @@ export interface ListOptions {
 interface Page<T> {
   readonly items: T[] | null;
   readonly metadata: { readonly continue?: string };
+}
+
+interface Discovery {
+  readonly resources: readonly { name: string; kind: string; namespaced: boolean }[];
 }
 
 interface Status {
@@ -86,6 +99,18 @@ export class Kube {
     return slim(bodyOf<T>(reply, `apply ${resource.kind} ${object.metadata.name}`));
   }
 
+  /** How the API server serves a kind, if it does. */
+  async discover({
+    apiVersion,
+    kind,
+  }: Omit<Resource, "plural">): Promise<(Resource & { namespaced: boolean }) | undefined> {
+    const served = API_VERSION_FORM.test(apiVersion)
+      ? await this.read<Discovery>(apiPath(apiVersion))
+      : undefined;
+    const found = served?.resources.find((entry) => entry.kind === kind && !entry.name.includes("/"));
+    return found && { apiVersion, kind, plural: found.name, namespaced: found.namespaced };
+  }
+
   /** Reads a path that is not an object, such as a discovery document. */
   async read<T>(path: string): Promise<T | undefined> {
     const reply = await this.#send("GET", path);
@@ -113,6 +138,7 @@ export class Kube {
   ): Promise<R[]> {
     const query = new URLSearchParams(options.cached ? { resourceVersion: "0" } : { limit: `${PAGE_SIZE}` });
     if (options.labels) query.set("labelSelector", options.labels);
+    if (options.name) query.set("fieldSelector", `metadata.name=${options.name}`);
     const kept: R[] = [];
     for (;;) {
       const path = `${pathOf(resource, { namespace: options.namespace })}?${query.toString()}`;

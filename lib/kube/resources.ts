@@ -38,8 +38,11 @@ export type Condition = Omit<V1Condition, "lastTransitionTime"> & { readonly las
 
 export const SECRETS: Resource = { apiVersion: "v1", kind: "Secret", plural: "secrets" };
 export const CONFIG_MAPS: Resource = { apiVersion: "v1", kind: "ConfigMap", plural: "configmaps" };
+export const SERVICES: Resource = { apiVersion: "v1", kind: "Service", plural: "services" };
 export const NAMESPACES: Resource = { apiVersion: "v1", kind: "Namespace", plural: "namespaces" };
 export const EVENTS: Resource = { apiVersion: "v1", kind: "Event", plural: "events" };
+
+export const API_VERSION_FORM = /^([a-z0-9][a-z0-9.-]{0,252}\/)?[a-z0-9]{1,63}$/;
 
 export function groupOf({ apiVersion }: Pick<Resource, "apiVersion">): string {
   return apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";

@@ -3,7 +3,7 @@ import { groupBy } from "../common/collections.ts";
 import { CONFIG_MAPS, keyOf, NAMESPACES, SECRETS } from "../kube/resources.ts";
 import type { Declared } from "../reconcile/kind.ts";
 import type { Pass } from "../reconcile/pass.ts";
-import { select, type Item } from "../reconcile/select.ts";
+import { select, targetsByKind, type Item } from "../reconcile/select.ts";
 import type { Target } from "../reconcile/trigger.ts";
 import {
   caNameOf,
@@ -16,35 +16,20 @@ import {
 } from "./schema.ts";
 
 const OWN_KINDS = [nebulaCA, nebulaNode];
-const KIND_NAMES = [...OWN_KINDS, SECRETS, CONFIG_MAPS, NAMESPACES].map(({ kind }) => kind);
 
 /** Turns targets of any kind that the job watches into targets of its own kinds. */
 export async function ownTargets(pass: Pass, asked: readonly Target[]): Promise<Target[]> {
-  const byKind = groupBy(asked, ({ kind }) =>
-    KIND_NAMES.find((known) => known.toLowerCase() === kind.toLowerCase()),
-  );
-  const of = (kind: string) => (byKind.get(kind) ?? []).map((target) => ({ ...target, kind }));
-  for (const { kind, namespace, name = "" } of byKind.get(undefined) ?? []) {
-    const message = `nebula does not handle ${kind}: use NebulaCA or NebulaNode`;
-    const subject = { kind, namespace, name };
-    pass.tally.settle(subject, {
-      cluster: pass.cluster,
-      ...subject,
-      state: "failed",
-      reason: "UnknownKind",
-      message,
-    });
-  }
-  const meshes = of(CONFIG_MAPS.kind).filter(({ name }) => !name || name.endsWith(MESH_SUFFIX));
+  const of = targetsByKind(pass, asked, [...OWN_KINDS, SECRETS, CONFIG_MAPS, NAMESPACES]);
+  const meshes = of(CONFIG_MAPS).filter(({ name }) => !name || name.endsWith(MESH_SUFFIX));
   return [
-    ...OWN_KINDS.flatMap(({ kind }) => of(kind)),
-    ...of(NAMESPACES.kind).flatMap(({ namespace }) => OWN_KINDS.map(({ kind }) => ({ kind, namespace }))),
+    ...OWN_KINDS.flatMap(of),
+    ...of(NAMESPACES).flatMap(({ namespace }) => OWN_KINDS.map(({ kind }) => ({ kind, namespace }))),
     ...meshes.map(({ namespace, name }) => ({
       kind: nebulaCA.kind,
       namespace,
       name: name?.slice(0, -MESH_SUFFIX.length),
     })),
-    ...(await ownersOfSecrets(pass, of(SECRETS.kind))),
+    ...(await ownersOfSecrets(pass, of(SECRETS))),
   ];
 }
 

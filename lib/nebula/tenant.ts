@@ -1,10 +1,8 @@
-import { Allocator } from "../addresses/allocator.ts";
-import { ClaimBook } from "../addresses/book.ts";
+import { Holders } from "../addresses/survey.ts";
 import { remember } from "../common/collections.ts";
 import { confirm } from "../reconcile/converge.ts";
 import { Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
-import { SecretIndex } from "../reconcile/secret-index.ts";
 import { itemOf } from "../reconcile/select.ts";
 import type { SharedOutput } from "../reconcile/shared-output.ts";
 import { loadIssuer, type Issuer } from "./issuer.ts";
@@ -12,13 +10,8 @@ import { caOfPool, claimRules, type Ledger, type NodeClaim } from "./ledger.ts";
 import { sharedMesh } from "./mesh.ts";
 import { nebulaCA } from "./schema.ts";
 
-/** What the objects of one namespace share during one pass. */
-export class Tenant {
-  readonly pass: Pass;
-  readonly namespace: string;
-  readonly book: ClaimBook<Ledger>;
-  readonly allocator: Allocator<Ledger>;
-  readonly secrets: SecretIndex;
+/** What the CAs and hosts of one namespace share during one pass. */
+export class Tenant extends Holders<Ledger> {
   /** CAs that a dry run would have made. */
   readonly plannedCAs = new Set<string>();
   /** Set when an address was let go, which a stalled host may be waiting for. */
@@ -27,11 +20,7 @@ export class Tenant {
   readonly #meshes = new Map<string, SharedOutput>();
 
   constructor(pass: Pass, namespace: string) {
-    this.pass = pass;
-    this.namespace = namespace;
-    this.book = new ClaimBook(pass.kube, namespace, claimRules);
-    this.allocator = new Allocator(this.book);
-    this.secrets = new SecretIndex(pass.kube, namespace);
+    super(pass, namespace, claimRules);
   }
 
   /** With `fresh`, a CA that was not ready is looked at again. */

@@ -1,10 +1,11 @@
 // The one driver. It owns concurrency, retries, finalizers, status, the deadline and the report.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { V1OwnerReference } from "@kubernetes/client-node";
 import pMap from "p-map";
-import { sameJson } from "../common/collections.ts";
+import { groupBy, sameJson } from "../common/collections.ts";
 import { Conflict, describeError } from "../common/errors.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
-import { addFinalizer, dropFinalizer, giveUpIfOverdue } from "./finalizer.ts";
+import { addFinalizer, dropFinalizer, giveUpIfOverdue, holdsUp } from "./finalizer.ts";
 import type { Declared, Kind } from "./kind.ts";
 import { Halt, stalled, type Deferred, type Outcome } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
@@ -15,6 +16,8 @@ export interface Reconciler<T extends Declared> {
   readonly kind: Kind;
   /** Added before the first reconcile, and dropped once `remove` reports ready. */
   readonly finalizer?: string;
+  /** An owner that the object should have. It is stored in the same write as the finalizer. */
+  ownerOf?(object: T): Promise<V1OwnerReference | undefined>;
   /** `attempt` is 0 at first. Later it follows a Conflict, so anything cached must be read again. */
   reconcile(object: T, attempt: number): Promise<Outcome | Deferred>;
   /** Cleans up after an object that is being deleted, or that was not found. */
@@ -37,7 +40,8 @@ export async function converge<T extends Declared>(
   const lastSteps: [Item<T>, Step][] = [];
 
   async function work(item: Item<T>, attempt: number): Promise<void> {
-    if (await pass.leavesAlone(item.namespace)) return;
+    const state = await pass.stateOf(item.namespace);
+    if (state === "paused" || (state === "closing" && !holdsUp(reconciler, item.object))) return;
     const [current, next] = await decide(pass, reconciler, item, attempt);
     if (next.state !== "deferred") return conclude(pass, reconciler, current, next);
     const finish = async () => conclude(pass, reconciler, current, await next.finish());
@@ -91,7 +95,7 @@ async function decide<T extends Declared>(
   }
   if (!object || object.metadata.deletionTimestamp)
     return [item, await remove(pass, reconciler, item, attempt)];
-  const guarded = await addFinalizer(pass, reconciler, object);
+  const guarded = await addFinalizer(pass, reconciler, object, await reconciler.ownerOf?.(object));
   return [{ ...item, object: guarded }, await reconciler.reconcile(guarded, attempt)];
 }
 
@@ -102,7 +106,7 @@ async function remove<T extends Declared>(
   item: Item<T>,
   attempt: number,
 ): Promise<Outcome | Deferred> {
-  const held = !!reconciler.finalizer && item.object?.metadata.finalizers?.includes(reconciler.finalizer);
+  const held = holdsUp(reconciler, item.object);
   const asHalt = (error: unknown): Halt => {
     if (!held || error instanceof Conflict || pass.signal.aborted) throw error;
     return stalled("CleanupFailed", describeError(error).message);
@@ -134,6 +138,19 @@ async function conclude<T extends Declared>(
   pass.tally.settle(subject, { cluster: pass.cluster, ...subject, state, reason, message });
 }
 
+/** Finishes each stage before the next begins. Objects that are gone or going are in stage 0. */
+export async function convergeInStages<T extends Declared>(
+  pass: Pass,
+  reconciler: Reconciler<T>,
+  items: readonly Item<T>[],
+  stageOf: (object: T) => number,
+): Promise<void> {
+  const stages = groupBy(items, ({ object }) =>
+    !object || object.metadata.deletionTimestamp ? 0 : stageOf(object),
+  );
+  for (const [, some] of [...stages].sort(([a], [b]) => a - b)) await converge(pass, reconciler, some);
+}
+
 /**
  * Throws a Conflict unless the item still stands as it was read, in a namespace that is not paused.
  * Call it after reading what depends on an object and before changing that: a listing may be minutes old.
@@ -142,7 +159,7 @@ export async function confirm(pass: Pass, resource: Resource, item: Item<KubeObj
   const current = (await pass.kube.get(resource, item))?.metadata;
   const read = item.object?.metadata;
   const same = current?.uid === read?.uid && current?.generation === read?.generation;
-  if (!same || (await pass.leavesAlone(item.namespace, { fresh: true }))) {
+  if (!same || (await pass.stateOf(item.namespace, { fresh: true })) === "paused") {
     throw new Conflict(`${resource.kind} ${item.name} changed meanwhile`);
   }
 }

@@ -1,6 +1,7 @@
+import type { V1OwnerReference } from "@kubernetes/client-node";
 import { Conflict } from "../common/errors.ts";
-import { formatDuration, timestamp } from "../common/time.ts";
-import { EVENTS, type KubeObject, type Resource } from "../kube/resources.ts";
+import { timestamp } from "../common/time.ts";
+import { EVENTS, type KubeObject, type Metadata, type Resource } from "../kube/resources.ts";
 import type { Halt } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
 
@@ -13,13 +14,28 @@ export async function addFinalizer<T extends KubeObject>(
   pass: Pass,
   { kind, finalizer }: Guard,
   object: T,
+  owner?: V1OwnerReference,
 ): Promise<T> {
-  const { finalizers = [] } = object.metadata;
-  if (!finalizer || finalizers.includes(finalizer)) return object;
-  return pass.kube.update(kind, {
-    ...object,
-    metadata: { ...object.metadata, finalizers: [...finalizers, finalizer] },
-  });
+  let { metadata } = object;
+  const { finalizers = [], ownerReferences = [] } = metadata;
+  if (finalizer && !finalizers.includes(finalizer))
+    metadata = { ...metadata, finalizers: [...finalizers, finalizer] };
+  if (owner && !ownerReferences.some(({ uid }) => uid === owner.uid)) {
+    const others = ownerReferences.filter(({ kind, name }) => kind !== owner.kind || name !== owner.name);
+    metadata = { ...metadata, ownerReferences: [...others, owner] };
+  }
+  return metadata === object.metadata ? object : pass.kube.update(kind, { ...object, metadata });
+}
+
+/** Whether the object's deletion waits for us. */
+export function holdsUp({ finalizer }: Guard, object: KubeObject | undefined): boolean {
+  return (
+    !!finalizer && !!object?.metadata.deletionTimestamp && !!object.metadata.finalizers?.includes(finalizer)
+  );
+}
+
+export function isOverdue(pass: Pass, { metadata }: KubeObject): boolean {
+  return pass.now() - Date.parse(metadata.deletionTimestamp ?? "") >= pass.finalizerLimit;
 }
 
 export async function dropFinalizer(
@@ -40,11 +56,18 @@ export async function giveUpIfOverdue(
   object: KubeObject,
   halt: Halt,
 ): Promise<boolean> {
-  const { namespace, name, uid, deletionTimestamp = "", finalizers } = object.metadata;
-  const { apiVersion, kind } = guard.kind;
-  const overdue = pass.now() - Date.parse(deletionTimestamp) >= pass.finalizerLimit;
-  if (!overdue || !guard.finalizer || !finalizers?.includes(guard.finalizer)) return false;
-  const message = `gave up cleaning up after ${formatDuration(pass.finalizerLimit)}: ${halt.message}`;
+  if (!holdsUp(guard, object) || !isOverdue(pass, object)) return false;
+  await recordOrphan(pass, guard.kind, object.metadata, halt);
+  return true;
+}
+
+export async function recordOrphan(
+  pass: Pass,
+  { apiVersion, kind }: Resource,
+  { namespace, name, uid }: Metadata,
+  halt: Halt,
+): Promise<void> {
+  const message = `gave up cleaning up: ${halt.message}`;
   pass.changed("abandon", { kind, namespace, name }, halt.reason, { left: halt.message });
   const event = {
     metadata: { namespace, name: `${uid}.orphaned` },
@@ -59,5 +82,4 @@ export async function giveUpIfOverdue(
   await pass.kube.create(EVENTS, event).catch((error: Error) => {
     if (!(error instanceof Conflict)) pass.log.warn(error.message);
   });
-  return true;
 }

@@ -12,6 +12,11 @@ export interface Watch {
   readonly verbs: readonly Verb[];
   /** Narrows the watch to names that end so. */
   readonly nameSuffix?: string;
+  /** Narrows it to one name. Only then is it narrow enough for `admission` too. */
+  readonly name?: string;
+  readonly admission?: boolean;
+  /** Also watches writes to the status. */
+  readonly status?: boolean;
 }
 
 export interface VaultRule {
@@ -25,11 +30,13 @@ export interface JobManifest {
   readonly name: string;
   /** Validated by admission and watched by both webhooks. */
   readonly kinds: readonly Kind[];
-  /** Other resources, watched by audit only. */
+  /** Other resources. */
   readonly watches: readonly Watch[];
   /** Rights beyond those to its own kinds, in every namespace and in the connected ones. */
   readonly clusterRules: readonly V1PolicyRule[];
   readonly namespaceRules: readonly V1PolicyRule[];
+  /** Whether it reads the resources that `connect` allows a `clusterRef` to name. */
+  readonly readsReferable?: boolean;
   readonly vaultRules: Readonly<Record<string, VaultRule>>;
 }
 
@@ -37,6 +44,10 @@ export interface Job {
   readonly name: string;
   /** One pass over one cluster. Without targets, a sweep. */
   run(pass: Pass, targets: readonly Target[] | undefined): Promise<void>;
+}
+
+export function subjectsOf({ resource, status }: Watch): string[] {
+  return [resource.plural, ...(status ? [`${resource.plural}/status`] : [])];
 }
 
 export const SYSTEM_NAMESPACE = "meshwarden";

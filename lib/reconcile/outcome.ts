@@ -5,25 +5,35 @@ export interface ExtraCondition {
   readonly message: string;
 }
 
-export interface Ready {
-  readonly state: "ready";
-  readonly reason: string;
-  readonly message: string;
+export interface Findings {
   /** Laid over the stored status. An undefined value removes a field. */
   readonly status?: object;
+  /** Replace the kind's own conditions. A halt that gives none keeps those stored. */
   readonly conditions?: readonly ExtraCondition[];
 }
 
+export interface Ready extends Findings {
+  readonly state: "ready";
+  readonly reason: string;
+  readonly message: string;
+}
+
 /** Why an object is not ready. Waiting ends by itself; stalled needs a person. */
-export class Halt {
+export class Halt implements Findings {
   readonly state: "waiting" | "stalled";
   readonly reason: string;
   readonly message: string;
+  readonly status?: object;
+  readonly conditions?: readonly ExtraCondition[];
 
   constructor(state: Halt["state"], reason: string, message: string) {
     this.state = state;
     this.reason = reason;
     this.message = message;
+  }
+
+  with(findings: Findings): Halt {
+    return Object.assign(new Halt(this.state, this.reason, this.message), findings);
   }
 }
 
@@ -39,7 +49,7 @@ export interface Deferred {
   finish(): Promise<Outcome>;
 }
 
-export const ready = (reason: string, message: string, more: Partial<Ready> = {}): Ready => ({
+export const ready = (reason: string, message: string, more: Findings = {}): Ready => ({
   state: "ready",
   reason,
   message,

@@ -36,14 +36,14 @@ export function refuseForeign(output: Output, existing: DataObject | undefined):
   return stalled(`${kind}Taken`, `${kind} ${output.name} ${whose}: delete it, or choose another name`);
 }
 
-/** Writes the output unless it is as wanted already, in which case `existing` itself is returned. */
-export async function writeOutput(
-  pass: Pass,
+type Annotations = Readonly<Record<string, string>>;
+
+function wantedOutput(
   output: Output,
   existing: DataObject | undefined,
   files: Files,
-  annotations: Readonly<Record<string, string>> = {},
-): Promise<DataObject> {
+  annotations?: Annotations,
+): DataObject {
   const { resource, namespace, name, owner } = output;
   const encoding = resource === SECRETS ? "base64" : "utf8";
   const others =
@@ -51,7 +51,7 @@ export async function writeOutput(
   const ours = owner.uid
     ? [{ apiVersion: API_VERSION, kind: owner.kind, name: owner.name, uid: owner.uid }]
     : [];
-  const wanted: DataObject = {
+  return {
     ...existing,
     metadata: {
       ...existing?.metadata,
@@ -65,8 +65,23 @@ export async function writeOutput(
       Object.entries(files).map(([key, content]) => [key, Buffer.from(content).toString(encoding)]),
     ),
   };
-  if (!existing) return pass.kube.create(resource, wanted);
-  return sameJson(wanted, existing) ? existing : pass.kube.update(resource, wanted);
+}
+
+export function isPublished(output: Output, existing: DataObject | undefined, files: Files): boolean {
+  return sameJson(wantedOutput(output, existing, files), existing);
+}
+
+/** Writes the output unless it is as wanted already, in which case `existing` itself is returned. */
+export async function writeOutput(
+  pass: Pass,
+  output: Output,
+  existing: DataObject | undefined,
+  files: Files,
+  annotations?: Annotations,
+): Promise<DataObject> {
+  const wanted = wantedOutput(output, existing, files, annotations);
+  if (!existing) return pass.kube.create(output.resource, wanted);
+  return sameJson(wanted, existing) ? existing : pass.kube.update(output.resource, wanted);
 }
 
 /** Like `writeOutput`, and reports the write as a change. */
@@ -75,7 +90,7 @@ export async function publish(
   output: Output,
   existing: DataObject | undefined,
   files: Files,
-  annotations?: Readonly<Record<string, string>>,
+  annotations?: Annotations,
 ): Promise<DataObject> {
   const written = await writeOutput(pass, output, existing, files, annotations);
   const subject = { kind: output.resource.kind, namespace: output.namespace, name: output.name };

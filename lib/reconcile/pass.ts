@@ -11,6 +11,8 @@ import type { Subject, Tally } from "./report.ts";
 export interface AccessRecord extends Access {
   /** Where the function may touch Secrets. Absent: everywhere. */
   readonly namespaces?: readonly string[];
+  /** The resources that a `clusterRef` may name, as `plural.group`. */
+  readonly referable?: readonly string[];
   /** The UID of `kube-system`, by which `connect` knows the cluster again. */
   readonly clusterUid: string;
 }
@@ -18,6 +20,7 @@ export interface AccessRecord extends Access {
 export interface PassInput {
   readonly cluster: string;
   readonly namespaces?: readonly string[];
+  readonly referable?: readonly string[];
   readonly kube: Kube;
   readonly vault: Vault;
   readonly log: Log;
@@ -32,18 +35,21 @@ export interface PassInput {
   outOfTime(): boolean;
 }
 
+/** A paused namespace is left alone. In one that is being deleted, only finalizers are seen to. */
+export type NamespaceState = "open" | "paused" | "closing";
+
 /** One invocation's work on one cluster. */
 export interface Pass extends PassInput {
   /** Reports and logs a change, or in a dry run one that would be made. */
   changed(action: string, subject: Subject, reason: string, details?: Fields): void;
   isConnected(namespace: string): boolean;
-  /** Paused, being deleted or gone. The answer is kept for the pass, unless `fresh`. */
-  leavesAlone(namespace: string, options?: { fresh: boolean }): Promise<boolean>;
+  /** The answer is kept for the pass, unless `fresh`. */
+  stateOf(namespace: string, options?: { fresh: boolean }): Promise<NamespaceState>;
 }
 
 export function startPass(input: PassInput): Pass {
   const { cluster, namespaces, kube, log, tally, dryRun } = input;
-  const leftAlone = new Map<string, Promise<boolean>>();
+  const states = new Map<string, Promise<NamespaceState>>();
   return {
     ...input,
     changed(action, { kind, namespace, name }, reason, details) {
@@ -52,11 +58,12 @@ export function startPass(input: PassInput): Pass {
       if (!dryRun) log.info(`${action} ${kind} ${namespace}/${name}`, { ...change, ...details });
     },
     isConnected: (namespace) => namespaces?.includes(namespace) ?? true,
-    leavesAlone(namespace, options) {
-      if (options?.fresh) leftAlone.delete(namespace);
-      return remember(leftAlone, namespace, async () => {
+    stateOf(namespace, options) {
+      if (options?.fresh) states.delete(namespace);
+      return remember(states, namespace, async () => {
         const metadata = (await kube.get(NAMESPACES, { name: namespace }))?.metadata;
-        return !metadata || !!metadata.deletionTimestamp || metadata.annotations?.[PAUSED] !== undefined;
+        if (metadata?.annotations?.[PAUSED] !== undefined) return "paused";
+        return metadata && !metadata.deletionTimestamp ? "open" : "closing";
       });
     },
   };

@@ -22,6 +22,29 @@ export function itemOf<T extends KubeObject>(object: T): Item<T> {
   return { namespace: object.metadata.namespace ?? "", name: object.metadata.name, object };
 }
 
+/** Sorts targets by kind, whatever its letter case. One of any other kind is reported. */
+export function targetsByKind(
+  pass: Pass,
+  targets: readonly Target[],
+  known: readonly Resource[],
+): (resource: Resource) => Target[] {
+  const byKind = groupBy(targets, ({ kind }) => kind.toLowerCase());
+  const names = known.map(({ kind }) => kind);
+  for (const { kind, namespace, name } of targets) {
+    if (names.some((other) => other.toLowerCase() === kind.toLowerCase())) continue;
+    const message = `this function does not handle ${kind}: use ${names.join(", ")}`;
+    const subject = { kind, namespace, name };
+    pass.tally.settle(subject, {
+      cluster: pass.cluster,
+      ...subject,
+      state: "failed",
+      reason: "UnknownKind",
+      message,
+    });
+  }
+  return ({ kind }) => (byKind.get(kind.toLowerCase()) ?? []).map((target) => ({ ...target, kind }));
+}
+
 /** Reads the objects of one kind that the targets name, or without targets all of them. */
 export async function select<T extends KubeObject>(
   pass: Pass,
@@ -29,7 +52,7 @@ export async function select<T extends KubeObject>(
   targets: readonly Target[] | undefined,
 ): Promise<Item<T>[]> {
   if (!targets) return (await pass.kube.list<T>(resource)).map(itemOf);
-  const ofKind = targets.filter(({ kind }) => kind.toLowerCase() === resource.kind.toLowerCase());
+  const ofKind = targets.filter(({ kind }) => kind === resource.kind);
   const waitUntil = Date.now() + LANDING_LIMIT;
   const found = await pMap(
     groupBy(ofKind, ({ namespace }) => namespace),
@@ -76,6 +99,7 @@ function hasLanded({ awaits }: Target, object: KubeObject | undefined): boolean 
   if (awaits.deleted) return metadata?.uid !== awaits.uid || metadata.deletionTimestamp !== undefined;
   return (
     metadata?.uid === awaits.uid &&
+    (awaits.replaces === undefined || awaits.replaces !== metadata.resourceVersion) &&
     (metadata.generation ?? 0) >= (awaits.generation ?? 0) &&
     (awaits.requestedAt === undefined || awaits.requestedAt === metadata.annotations?.[REQUESTED_AT])
   );

@@ -1,10 +1,15 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Conflict } from "../common/errors.ts";
 import type { DataObject } from "../kube/resources.ts";
+import { GROUP } from "./kind.ts";
 import { Halt } from "./outcome.ts";
-import { publish, refuseForeign, type Files, type Output } from "./outputs.ts";
+import { isPublished, publish, refuseForeign, type Files, type Output } from "./outputs.ts";
 import type { Pass } from "./pass.ts";
 
-const MAX_ROUNDS = 8;
+const MAX_ROUNDS = 12;
+const WRITTEN_AT = `${GROUP}/writtenAt`;
+
+type Gap = (stored: DataObject) => number;
 
 /** Reads the sources afresh and gives the whole content, or undefined to leave things as they are. */
 export type Render = (existing: DataObject | undefined) => Promise<Files | Halt | undefined>;
@@ -17,27 +22,9 @@ export class SharedOutput {
   #latest?: Promise<Rebuilt>;
   #outdated = true;
 
-  constructor(pass: Pass, output: Output, render: Render) {
-    this.#rebuild = async () => {
-      let wrote: DataObject | undefined;
-      // Its version is read before the sources, so a rival with newer sources makes our write fail.
-      // A rival that found nothing to write does not, so after a write we look again.
-      for (let round = 0; round < MAX_ROUNDS; round++) {
-        const existing = await pass.kube.get<DataObject>(output.resource, output);
-        const files = refuseForeign(output, existing) ?? (await render(existing));
-        if (!files || files instanceof Halt) return files;
-        try {
-          const stored = await publish(pass, output, existing, files);
-          if (stored === existing || pass.dryRun) return stored;
-          wrote = stored;
-        } catch (error) {
-          if (!(error instanceof Conflict)) throw error;
-        }
-      }
-      // Our change is in. Whoever keeps changing the sources rebuilds too.
-      if (wrote) return wrote;
-      throw new Conflict(`${output.resource.kind} ${output.name} keeps changing`);
-    };
+  /** `gap` is the least time between two writes, across all invocations, given the stored output. */
+  constructor(pass: Pass, output: Output, render: Render, gap?: Gap) {
+    this.#rebuild = () => rebuild(pass, output, render, gap);
   }
 
   /** Says that a source has changed since the last rebuild began. */
@@ -57,4 +44,49 @@ export class SharedOutput {
     }
     return this.#latest;
   }
+}
+
+/**
+ * The version is read before the sources, so a rival with newer sources makes our write fail.
+ * A rival that found nothing to write does not, so after a write we look again.
+ */
+async function rebuild(pass: Pass, output: Output, render: Render, gap?: Gap): Promise<Rebuilt> {
+  let existing: DataObject | undefined;
+  // Rivals may do the work for us. The first to write may have listed before we began; the second has not.
+  let rivalsNeeded = 2;
+  for (let round = 0; round < MAX_ROUNDS; round++) {
+    const before = existing?.metadata.resourceVersion;
+    existing = await pass.kube.get<DataObject>(output.resource, output);
+    const foreign = refuseForeign(output, existing);
+    if (foreign) return foreign;
+    if (round > 0 && existing && existing.metadata.resourceVersion !== before && --rivalsNeeded === 0)
+      return existing;
+    const files = await render(existing);
+    if (!files || files instanceof Halt) return files;
+    if (isPublished(output, existing, files)) return existing;
+
+    const least = (existing && gap?.(existing)) ?? 0;
+    const wait = Date.parse(existing?.metadata.annotations?.[WRITTEN_AT] ?? "") + least - Date.now();
+    // A time from the future is a wrong clock, and not worth waiting for.
+    if (wait > 0 && wait <= least && !pass.dryRun) {
+      await sleep(wait + (Math.random() * least) / 4, undefined, { signal: pass.signal });
+      continue;
+    }
+    try {
+      existing = await publish(
+        pass,
+        output,
+        existing,
+        files,
+        gap && { [WRITTEN_AT]: new Date().toISOString() },
+      );
+      if (pass.dryRun) return existing;
+      rivalsNeeded = 1;
+      // Our change is in. Whoever keeps changing the sources rebuilds too.
+      if (round >= MAX_ROUNDS / 2) return existing;
+    } catch (error) {
+      if (!(error instanceof Conflict)) throw error;
+    }
+  }
+  throw new Conflict(`${output.resource.kind} ${output.name} keeps changing`);
 }

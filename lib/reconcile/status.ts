@@ -26,12 +26,12 @@ export function statusAfter(kind: Kind, object: Declared, outcome: Ready | Halt,
   };
   // A halt leaves what was published in place, and with it the fields and conditions that describe it.
   const own =
-    outcome instanceof Halt
+    outcome instanceof Halt && !outcome.conditions
       ? (object.status?.conditions ?? []).filter(({ type }) => !common.some((other) => other.type === type))
       : (outcome.conditions ?? []).map(stamp);
   return {
     ...object.status,
-    ...(outcome instanceof Halt ? {} : outcome.status),
+    ...outcome.status,
     ...(kind.reportsState ? { state: STATES[state], message } : {}),
     observedGeneration: generation,
     lastHandledReconcileAt: annotations?.[REQUESTED_AT] ?? object.status?.lastHandledReconcileAt,

@@ -16,6 +16,8 @@ const Target = z.strictObject({
     z.strictObject({
       uid: z.string(),
       generation: z.optional(z.int()),
+      /** For a kind without generations: the resourceVersion that the write replaces. */
+      replaces: z.optional(z.string()),
       requestedAt: z.optional(z.string()),
       deleted: z.optional(z.boolean()),
     }),

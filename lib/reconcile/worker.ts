@@ -56,10 +56,11 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
     try {
       const { access, connection } = await reach(vault, cluster);
       const kube = new Kube(connection, { signal, dryRun });
-      const { namespaces } = access;
+      const { namespaces, referable } = access;
       const pass = startPass({
         cluster,
         namespaces,
+        referable,
         kube,
         vault,
         log,

@@ -12,9 +12,10 @@ import type { Hint } from "../reconcile/trigger.ts";
 import { workerHandler } from "../reconcile/worker.ts";
 import { admissionHandler } from "../triggers/admission.ts";
 import { auditHandler } from "../triggers/audit.ts";
+import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;

@@ -1,8 +1,9 @@
 import * as z from "zod/mini";
 import { sameJson } from "../common/collections.ts";
 import { describeError } from "../common/errors.ts";
+import { groupOf, type Resource } from "../kube/resources.ts";
 import { userOf, type JobManifest } from "../reconcile/job.ts";
-import { checkObject, GROUP, REQUESTED_AT, type Kind } from "../reconcile/kind.ts";
+import { checkObject, REQUESTED_AT, type Kind } from "../reconcile/kind.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
 import { isTarget, type Target } from "../reconcile/trigger.ts";
 import { webhookHandler, type HttpEvent, type HttpReply } from "./webhook.ts";
@@ -12,7 +13,7 @@ const Submitted = z.object({
     name: z._default(z.string(), ""),
     uid: z.optional(z.string()),
     generation: z.optional(z.int()),
-    deletionTimestamp: z.optional(z.string()),
+    resourceVersion: z.optional(z.string()),
     annotations: z.optional(z.record(z.string(), z.string())),
   }),
   spec: z.optional(z.record(z.string(), z.unknown())),
@@ -37,24 +38,18 @@ export function admissionHandler(
   jobs: readonly JobManifest[],
   runtime: Runtime,
 ): Handler<HttpEvent, HttpReply> {
-  const routes = new Map(jobs.flatMap((job) => job.kinds.map((kind) => [kind.kind, { job, kind }] as const)));
   return webhookHandler(
     {
       name: "admission",
       body: z.object({ kind: z.literal("AdmissionReview"), request: Request }),
       token: (event) => event.pathParameters?.token,
       async handle(cluster, { request }, log) {
-        const route =
-          request.kind.group === GROUP && !request.subResource ? routes.get(request.kind.kind) : undefined;
-        const problem = route && problemWith(route.kind, request);
-        const target =
-          route && !problem && request.userInfo?.username !== userOf(route.job.name) && targetOf(request);
-        if (target && isTarget(target)) {
+        const problem = await admit(jobs, request, (job, target) =>
           // A lost hint only delays the work until the next sweep, so it must not fail the write.
-          await runtime
-            .hint(route.job.name, { cluster, targets: [target] })
-            .catch((error) => log.warn("could not hint the worker", describeError(error)));
-        }
+          runtime
+            .hint(job.name, { cluster, targets: [target] })
+            .catch((error) => log.warn("could not hint the worker", describeError(error))),
+        );
         const verdict = problem
           ? { allowed: false, status: { code: 422, message: problem } }
           : { allowed: true };
@@ -69,6 +64,29 @@ export function admissionHandler(
   );
 }
 
+/** What is wrong with the write. If nothing is, each job that it concerns is woken. */
+async function admit(
+  jobs: readonly JobManifest[],
+  request: Request,
+  wake: (job: JobManifest, target: Target) => Promise<void>,
+): Promise<string | undefined> {
+  const concerns = (resource: Resource) =>
+    resource.kind === request.kind.kind && groupOf(resource) === request.kind.group;
+  const name = (request.object ?? request.oldObject)?.metadata.name;
+  for (const job of jobs) {
+    const kind = request.subResource ? undefined : job.kinds.find(concerns);
+    const watched = job.watches.some(
+      (watch) => watch.admission && concerns(watch.resource) && watch.name === name,
+    );
+    const problem = kind && problemWith(kind, request);
+    if (problem) return problem;
+    const target =
+      (kind || watched) && request.userInfo?.username !== userOf(job.name) && targetOf(request, !!kind);
+    if (target && isTarget(target)) await wake(job, target);
+  }
+  return undefined;
+}
+
 function problemWith(kind: Kind, { object, oldObject }: Request): string | undefined {
   // An invalid object that slipped in must still be able to lose a finalizer or gain a label.
   if (!object || (oldObject && sameJson(object.spec, oldObject.spec))) return undefined;
@@ -79,11 +97,16 @@ function problemWith(kind: Kind, { object, oldObject }: Request): string | undef
   return kind.checkChange?.(before.value, after.value, object.metadata.name);
 }
 
-function targetOf({ kind, namespace = "", dryRun, object, oldObject }: Request): Target | undefined {
+/** `own` is one of our kinds, which count generations and need no pass for a write that changes no spec. */
+function targetOf(
+  { kind, namespace = "", dryRun, object, oldObject }: Request,
+  own: boolean,
+): Target | undefined {
   const { name, uid = "", generation, annotations } = (object ?? oldObject)?.metadata ?? {};
   if (dryRun || !name) return undefined;
   const subject = { kind: kind.kind, namespace, name };
   if (!object) return { ...subject, awaits: { uid, deleted: true } };
+  if (!own) return { ...subject, awaits: { uid, replaces: oldObject?.metadata.resourceVersion } };
   const requestedAt = annotations?.[REQUESTED_AT];
   const asked = requestedAt !== oldObject?.metadata.annotations?.[REQUESTED_AT];
   if (oldObject && !asked && sameJson(object.spec, oldObject.spec)) return undefined;

@@ -84,14 +84,14 @@ function targetsFor(job: JobManifest, events: readonly AuditEvent[]): Target[] {
 }
 
 function matches(
-  { resource, verbs, nameSuffix = "" }: Watch,
+  { resource, verbs, name, nameSuffix = "", status }: Watch,
   { verb = "", objectRef = {} }: AuditEvent,
 ): boolean {
   return (
     objectRef.resource === resource.plural &&
     (objectRef.apiGroup ?? "") === groupOf(resource) &&
-    !objectRef.subresource &&
+    (!objectRef.subresource || (!!status && objectRef.subresource === "status")) &&
     verbs.some((watched) => AUDIT_VERBS[watched].includes(verb)) &&
-    (!objectRef.name || objectRef.name.endsWith(nameSuffix))
+    (!objectRef.name || (objectRef.name.endsWith(nameSuffix) && objectRef.name === (name ?? objectRef.name)))
   );
 }

@@ -7,18 +7,25 @@ export interface Versioned<T> {
   readonly version: number;
 }
 
-/** A soft-deleted record is an error, never absence: whoever reads "absent" makes a new one. */
-export async function readRecord<T>(vault: Vault, path: string): Promise<Versioned<T> | undefined> {
+/** The latest version. It has no value if it was soft-deleted. */
+export async function readVersion<T>(vault: Vault, path: string): Promise<Versioned<T | null> | undefined> {
   const found = await vault.read<{ data: T | null; metadata: { version: number } }>(
     `${KV_MOUNT}/data/${path}`,
   );
-  if (!found) return undefined;
-  const { version } = found.metadata;
-  if (found.data === null) {
-    const fix = `vault kv undelete -mount=${KV_MOUNT} -versions=${version} ${path}`;
-    throw new Failure("VaultRecordDeleted", `the Vault record ${path} was deleted: restore it with "${fix}"`);
-  }
-  return { value: found.data, version };
+  return found && { value: found.data, version: found.metadata.version };
+}
+
+/** A soft-deleted record is an error, never absence: whoever reads "absent" makes a new one. */
+export async function readRecord<T>(vault: Vault, path: string): Promise<Versioned<T> | undefined> {
+  const found = await readVersion<T>(vault, path);
+  if (found?.value !== null) return found as Versioned<T> | undefined;
+  const fix = `vault kv undelete -mount=${KV_MOUNT} -versions=${found.version} ${path}`;
+  throw new Failure("VaultRecordDeleted", `the Vault record ${path} was deleted: restore it with "${fix}"`);
+}
+
+/** From now on, Vault destroys each version as it is superseded. */
+export async function keepOneVersion(vault: Vault, path: string): Promise<void> {
+  await vault.request("POST", `${KV_MOUNT}/metadata/${path}`, { max_versions: 1 });
 }
 
 /** Check-and-set: `version` is the one that was read, or 0 for a new record. */

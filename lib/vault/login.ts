@@ -94,11 +94,7 @@ function signedIdentityRequest(env: Env): Record<string, string> {
       body,
       headers: { "X-Vault-AWS-IAM-Server-ID": AWS_SERVER_ID },
     },
-    {
-      accessKeyId: env.AWS_ACCESS_KEY_ID ?? "",
-      secretAccessKey: env.AWS_SECRET_ACCESS_KEY ?? "",
-      sessionToken: env.AWS_SESSION_TOKEN,
-    },
+    awsCredentials(env),
   );
   const asLists = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [String(value)]]));
   const base64 = (text: string) => Buffer.from(text).toString("base64");
@@ -107,5 +103,14 @@ function signedIdentityRequest(env: Env): Record<string, string> {
     iam_request_url: base64(`https://${host}/`),
     iam_request_body: base64(body),
     iam_request_headers: base64(JSON.stringify(asLists)),
+  };
+}
+
+/** The role's credentials, as Lambda sets them. No metadata service is ever asked. */
+export function awsCredentials(env: Env): aws4.Credentials {
+  return {
+    accessKeyId: env.AWS_ACCESS_KEY_ID ?? "",
+    secretAccessKey: env.AWS_SECRET_ACCESS_KEY ?? "",
+    sessionToken: env.AWS_SESSION_TOKEN,
   };
 }

@@ -24,6 +24,12 @@ export const accessPath = (cluster: string, functionName: string): string =>
 export const authorityPath = ({ cluster, namespace, kind, name }: Owner): string =>
   `authorities/${cluster}/${namespace}/${kind}/${name}`;
 
+export const credentialsPath = (cluster: string, namespace: string, name: string): string =>
+  `credentials/${cluster}/${namespace}/${name}`;
+
+export const publishedPath = (cluster: string, namespace: string, path: string): string =>
+  `published/${cluster}/${namespace}/${path}`;
+
 /** The kind comes first, so that a policy can match all of one kind's keys by prefix. */
 export const keyPrefix = (kind: string): string => `${kind.toLowerCase()}_`;
 

@@ -1,12 +1,6 @@
-import {
-  createECDH,
-  createPrivateKey,
-  createPublicKey,
-  ECDH,
-  generateKeyPairSync,
-  type KeyObject,
-} from "node:crypto";
+import { createECDH, createPublicKey, ECDH, generateKeyPairSync, type KeyObject } from "node:crypto";
 import { BadValue } from "../../common/fields.ts";
+import { x25519PublicKey } from "../../common/x25519.ts";
 import { decodePem, encodePem } from "./pem.ts";
 import type { Curve } from "./types.ts";
 
@@ -19,7 +13,6 @@ export interface HostKey {
 
 const LABELS = { Curve25519: "X25519", P256: "P256" } as const;
 const P256 = "prime256v1";
-const X25519_PKCS8_HEADER = Buffer.from("302e020100300506032b656e04220420", "hex");
 
 interface Jwk {
   readonly x?: string;
@@ -89,10 +82,7 @@ function curveOfLabel(label: string | undefined, suffix: string): Curve | undefi
 }
 
 function derivePublicKey(curve: Curve, secret: Buffer): Buffer {
-  if (curve === "Curve25519") {
-    const key = Buffer.concat([X25519_PKCS8_HEADER, secret]);
-    return rawPublicKey(createPublicKey(createPrivateKey({ key, format: "der", type: "pkcs8" })));
-  }
+  if (curve === "Curve25519") return x25519PublicKey(secret);
   const ecdh = createECDH(P256);
   ecdh.setPrivateKey(secret);
   return ecdh.getPublicKey();

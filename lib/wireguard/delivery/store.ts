@@ -1,0 +1,29 @@
+import type { Halt } from "../../reconcile/outcome.ts";
+import type { Pass } from "../../reconcile/pass.ts";
+
+export interface VaultDestination {
+  readonly store: "vault";
+  readonly path: string;
+}
+
+export interface GoogleDestination {
+  readonly store: "google";
+  readonly credentials: string;
+  readonly projectId: string;
+  readonly secretId: string;
+}
+
+export type Destination = VaultDestination | GoogleDestination;
+
+/** The VPNConfig on whose behalf a store is used. */
+export interface Sender {
+  readonly pass: Pass;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** Each call gives whether it changed anything, or in a dry run would. A store never touches what is another's. */
+export interface Store<D extends Destination> {
+  put(sender: Sender, destination: D, config: string): Promise<boolean | Halt>;
+  remove(sender: Sender, destination: D): Promise<boolean | Halt>;
+}

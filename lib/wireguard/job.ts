@@ -1,0 +1,118 @@
+// The order of one pass: peers that leave, peers that stay or come, the relay, then whoever depends on those.
+import { missingFrom, survey } from "../addresses/survey.ts";
+import { remember } from "../common/collections.ts";
+import { describeError } from "../common/errors.ts";
+import { CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES } from "../kube/resources.ts";
+import { convergeInStages } from "../reconcile/converge.ts";
+import type { Job } from "../reconcile/job.ts";
+import { conditionOf, isReady } from "../reconcile/kind.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { select, targetsByKind, type Item } from "../reconcile/select.ts";
+import type { Target } from "../reconcile/trigger.ts";
+import { Clusters } from "./clusters.ts";
+import { CLUSTERS, wireguardManifest } from "./manifest.ts";
+import { peerReconciler } from "./peer.ts";
+import { claimRules } from "./peers.ts";
+import { Relay, type Relays } from "./relay.ts";
+import { RELAY, SECRET_SUFFIX, vpnConfig, type VPNConfig } from "./schema.ts";
+
+const everyPeerIn = (namespace: string): Target => ({ kind: vpnConfig.kind, namespace });
+const isClient = ({ spec }: VPNConfig) => typeof spec?.role === "string" && /client/i.test(spec.role);
+
+export const wireguardJob: Job = {
+  name: wireguardManifest.name,
+
+  async run(pass, asked) {
+    const known = new Map<string, Relay>();
+    const relays: Relays = (namespace = "") => remember(known, namespace, () => new Relay(pass, namespace));
+    const reconciler = peerReconciler(relays, new Clusters(pass));
+    const convergePeers = (items: Item<VPNConfig>[]) =>
+      convergeInStages(pass, reconciler, items.toSorted(byUrgency), stageOf);
+
+    const targets = asked && (await ownTargets(pass, asked));
+    const peers = await select<VPNConfig>(pass, vpnConfig, targets);
+    const claims = await survey(pass, claimRules, relays, peers, targets);
+    await convergePeers([...missingFrom(peers, claims), ...peers]);
+
+    // A relay needs its Secret before it has any peer, and a damaged one is repaired even if no peer has changed.
+    const swept = targets
+      ? targets.filter(({ name }) => !name).map(({ namespace }) => namespace)
+      : [
+          ...known.keys(),
+          ...(await pass.kube.list(SERVICES, { name: RELAY })).map(
+            ({ metadata }) => metadata.namespace ?? "",
+          ),
+        ];
+    for (const namespace of new Set(swept)) await refresh(relays(namespace));
+
+    // Own writes wake nothing: clients need the new routes, and a refused peer may fit now.
+    const affected = [...known.values()].filter(({ affectsOthers }) => affectsOthers && !pass.dryRun);
+    const neighbours = await select<VPNConfig>(
+      pass,
+      vpnConfig,
+      affected.map(({ namespace }) => everyPeerIn(namespace)),
+    );
+    await convergePeers(neighbours.filter(({ object }) => object && dependsOnOthers(object)));
+  },
+};
+
+/** Explicit addresses go before the pool is drawn on. */
+function stageOf({ spec, status }: VPNConfig): number {
+  if (spec?.enabled === false && status?.address) return 0;
+  return spec?.address || status?.address ? 1 : 2;
+}
+
+function byUrgency(a: Item<VPNConfig>, b: Item<VPNConfig>): number {
+  return Number(!!a.object && isReady(a.object)) - Number(!!b.object && isReady(b.object));
+}
+
+function dependsOnOthers(config: VPNConfig): boolean {
+  return (
+    !config.metadata.deletionTimestamp &&
+    (isClient(config) || conditionOf(config, "Stalled")?.status === "True")
+  );
+}
+
+/** The peers' statuses tell of any halt, so only a failure is reported here. */
+async function refresh(relay: Relay): Promise<void> {
+  const { pass, namespace } = relay;
+  try {
+    if (pass.isConnected(namespace) && !pass.outOfTime() && (await pass.stateOf(namespace)) === "open")
+      await relay.publish();
+  } catch (error) {
+    const subject = { kind: SERVICES.kind, namespace, name: RELAY };
+    pass.tally.settle(subject, {
+      cluster: pass.cluster,
+      ...subject,
+      state: "failed",
+      ...describeError(error),
+    });
+  }
+}
+
+/** Turns targets of any kind that the job watches into VPNConfigs. */
+async function ownTargets(pass: Pass, asked: readonly Target[]): Promise<Target[]> {
+  const of = targetsByKind(pass, asked, [vpnConfig, SERVICES, CONFIG_MAPS, SECRETS, CLUSTERS, NAMESPACES]);
+  const settings = [SERVICES, CONFIG_MAPS];
+  // Reading them waits for an admitted write to land.
+  await Promise.all(
+    settings.map((resource) =>
+      select(
+        pass,
+        resource,
+        of(resource).filter(({ awaits, namespace }) => awaits && pass.isConnected(namespace)),
+      ),
+    ),
+  );
+  const secrets = of(SECRETS).flatMap(({ namespace, name = RELAY }) => {
+    if (name === RELAY) return [everyPeerIn(namespace)];
+    return name.endsWith(SECRET_SUFFIX)
+      ? [{ ...everyPeerIn(namespace), name: name.slice(0, -SECRET_SUFFIX.length) }]
+      : [];
+  });
+  return [
+    ...of(vpnConfig),
+    ...secrets,
+    ...[...settings, CLUSTERS, NAMESPACES].flatMap(of).map(({ namespace }) => everyPeerIn(namespace)),
+  ];
+}

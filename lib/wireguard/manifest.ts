@@ -1,0 +1,48 @@
+import { addressClaim } from "../addresses/claim.ts";
+import { CONFIG_MAPS, SECRETS, SERVICES, type Resource } from "../kube/resources.ts";
+import type { JobManifest } from "../reconcile/job.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import { KV_MOUNT } from "../vault/paths.ts";
+import { POOL_CONFIG_MAP, RELAY, SECRET_SUFFIX, vpnConfig } from "./schema.ts";
+
+export const CLUSTERS: Resource = {
+  apiVersion: "cluster.x-k8s.io/v1beta2",
+  kind: "Cluster",
+  plural: "clusters",
+};
+
+const ALL = ["create", "update", "delete"] as const;
+
+export const wireguardManifest: JobManifest = {
+  name: "wireguard",
+  kinds: [vpnConfig],
+  watches: [
+    { resource: SERVICES, verbs: ALL, name: RELAY, status: true, admission: true },
+    { resource: CONFIG_MAPS, verbs: ALL, name: POOL_CONFIG_MAP, admission: true },
+    { resource: SECRETS, verbs: ["update", "delete"], name: RELAY },
+    { resource: SECRETS, verbs: ["update", "delete"], nameSuffix: SECRET_SUFFIX },
+    { resource: CLUSTERS, verbs: ["create"] },
+  ],
+  readsReferable: true,
+  clusterRules: [
+    {
+      apiGroups: [GROUP],
+      resources: [addressClaim.plural],
+      verbs: ["get", "list", "create", "update", "delete"],
+    },
+    // For the finalizer and the owner, and to follow a cluster in another namespace when it goes.
+    { apiGroups: [GROUP], resources: [vpnConfig.plural], verbs: ["update", "delete"] },
+    { apiGroups: [""], resources: [SERVICES.plural], resourceNames: [RELAY], verbs: ["get", "list"] },
+  ],
+  namespaceRules: [
+    { apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "create", "update"] },
+    { apiGroups: [""], resources: [CONFIG_MAPS.plural], resourceNames: [POOL_CONFIG_MAP], verbs: ["get"] },
+    { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+  ],
+  vaultRules: {
+    [`${KV_MOUNT}/data/authorities/+/+/${SERVICES.kind}/${RELAY}`]: { capabilities: ["create", "read"] },
+    [`${KV_MOUNT}/data/credentials/*`]: { capabilities: ["read"] },
+    [`${KV_MOUNT}/data/published/*`]: { capabilities: ["create", "read", "update"] },
+    [`${KV_MOUNT}/metadata/published/*`]: { capabilities: ["create", "update", "delete"] },
+  },
+};

@@ -1,0 +1,110 @@
+// Which addresses a peer gets, and whether its key and routes are free.
+import { isIP } from "node:net";
+import type { Offer } from "../addresses/allocator.ts";
+import { claimName } from "../addresses/claim.ts";
+import {
+  bitsOf,
+  contains,
+  formatAddress,
+  formatPrefix,
+  parseAddress,
+  type Address,
+  type Prefix,
+} from "../addresses/ip.ts";
+import { Halt, stalled } from "../reconcile/outcome.ts";
+import { POOL, type Peer, type PeerClaim, type PeerRecord } from "./peers.ts";
+import { overlaps, type Relay, type RelayView } from "./relay.ts";
+import type { VPNSpec } from "./schema.ts";
+import { isAssignable, relayAddress, type Settings } from "./settings.ts";
+
+export interface Applicant {
+  readonly name: string;
+  readonly spec: VPNSpec;
+  readonly claims: readonly PeerClaim[];
+  /** The addresses that it has been using, most trusted first. */
+  readonly known: readonly Address[];
+}
+
+/** One address for each of the pool's families. The caller saves their claims, then calls `allocator.done`. */
+export async function place(
+  relay: Relay,
+  settings: Settings,
+  applicant: Applicant,
+): Promise<Offer<PeerRecord>[] | Halt> {
+  const problem = problemWith(applicant.spec, settings);
+  if (problem) return stalled("OutsidePool", problem);
+  const offers: Offer<PeerRecord>[] = [];
+  for (const network of settings.pool) {
+    const offer = await placeIn(relay, network, applicant);
+    if (offer instanceof Halt) return offer;
+    offers.push(offer);
+  }
+  return offers;
+}
+
+async function placeIn(
+  { allocator }: Relay,
+  network: Prefix,
+  { name, spec, claims, known }: Applicant,
+): Promise<Offer<PeerRecord> | Halt> {
+  const take = async ({ family, value }: Address) => {
+    const address = { family, value };
+    const claim = claims.find(({ metadata }) => metadata.name === claimName(POOL, address));
+    return claim ? { address, claim } : allocator.exactly(POOL, address, name);
+  };
+  const asked = spec.address?.find(({ family }) => family === network.family);
+  if (asked) return take(asked);
+  const former = [...known, ...claims.map((claim) => parseAddress(claim.spec.address))].find((address) =>
+    isAssignable([network], address),
+  );
+  const again = former && (await take(former));
+  if (again && !(again instanceof Halt)) return again;
+  const reserved = [{ ...relayAddress(network), length: bitsOf(network.family) }];
+  return allocator.fromPool(POOL, { networks: [network], reserved }, name);
+}
+
+function problemWith({ address = [], routes }: VPNSpec, { pool, host }: Settings): string | undefined {
+  const poolText = pool.map(formatPrefix).join(", ");
+  const outside = address.find((asked) => !isAssignable(pool, asked));
+  if (outside) {
+    return `spec.address: ${formatAddress(outside)} is not for peers: use one within ${poolText}, but not the relay's, the network's or the last`;
+  }
+  for (const route of routes) {
+    const field = `spec.routes: ${formatPrefix(route)}`;
+    if (!pool.some(({ family }) => family === route.family))
+      return `${field} needs an IPv${route.family} network in the pool: add one`;
+    if (pool.some((network) => overlaps(network, route)))
+      return `${field} overlaps the pool ${poolText}: narrow it`;
+    if (isIP(host) && contains(route, parseAddress(host)))
+      return `${field} holds the relay's endpoint, so clients would lose it: narrow it`;
+  }
+  return undefined;
+}
+
+/** Why the relay would not take this peer in place of the entry at `ownAddresses`. */
+export async function whyRefused(
+  relay: Relay,
+  { roster, keys }: RelayView,
+  peer: Peer,
+  ownAddresses: readonly string[],
+): Promise<Halt | undefined> {
+  if (peer.publicKey === keys.publicKey)
+    return stalled("KeyTaken", "spec.publicKey: is the relay's own key: give the peer's");
+  const refusal = roster.refusalOf(peer, roster.at(ownAddresses));
+  if (!refusal) return undefined;
+  if (refusal.over === "size") {
+    return stalled(
+      "RelayFull",
+      "the relay's Secret is full: remove a peer, or put this one on a relay in another namespace",
+    );
+  }
+  const [address = ""] = refusal.holder.addresses;
+  const claim = address ? await relay.book.find(claimName(POOL, parseAddress(address))) : undefined;
+  const holder = claim ? `VPNConfig ${claim.spec.holder.name}` : `the peer at ${address}`;
+  return refusal.over === "route"
+    ? stalled(
+        "RouteTaken",
+        `spec.routes: ${refusal.what} is held by ${holder}: remove it from one of the two`,
+      )
+    : stalled("KeyTaken", `the public key is held by ${holder}: give each peer a key of its own`);
+}

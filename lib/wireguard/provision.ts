@@ -1,0 +1,168 @@
+// Gives a peer its addresses, key and Secret, and records it for the relay.
+import { claimWitness, newClaim, wasRestored, withSpec } from "../addresses/claim.ts";
+import { formatAddress, formatPrefix, parseAddress } from "../addresses/ip.ts";
+import { sameJson } from "../common/collections.ts";
+import { timestamp } from "../common/time.ts";
+import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import { Halt } from "../reconcile/outcome.ts";
+import { publish, writeOutput, type Output } from "../reconcile/outputs.ts";
+import { distinct } from "./delivery/deliver.ts";
+import type { Destination } from "./delivery/store.ts";
+import { keyPairOf, randomKey, type KeyPair } from "./keys.ts";
+import { currentClaim, POOL, type PeerClaim, type WantedPeer } from "./peers.ts";
+import { place, whyRefused } from "./placement.ts";
+import type { Relay, RelayView } from "./relay.ts";
+import { deliveriesOf } from "./removal.ts";
+import { readPeerConfig, renderPeerConfig } from "./render.ts";
+import { CONFIG_FILE, SECRET_SUFFIX, vpnConfig, type VPNConfig, type VPNSpec } from "./schema.ts";
+
+const KEY_MADE_AT = `${GROUP}/keyMadeAt`;
+
+/** A VPNConfig as this attempt found it. */
+export interface Subject {
+  readonly relay: Relay;
+  readonly view: RelayView;
+  readonly config: VPNConfig;
+  readonly spec: VPNSpec;
+  readonly claims: readonly PeerClaim[];
+  readonly secret?: DataObject;
+  readonly destinations: readonly Destination[];
+}
+
+export interface Provisioned {
+  readonly peer: WantedPeer;
+  readonly text: string;
+  readonly secret: DataObject;
+  /** The claims to its addresses. The first has its record. */
+  readonly active: readonly [PeerClaim, ...PeerClaim[]];
+  readonly rotateAt?: number;
+}
+
+export function secretOutput({ metadata: { namespace = "", name, uid } }: VPNConfig): Output {
+  return {
+    resource: SECRETS,
+    namespace,
+    name: name + SECRET_SUFFIX,
+    owner: { kind: vpnConfig.kind, name, uid },
+  };
+}
+
+/** A client reaches what is behind every site. */
+export function routesFor({ role }: VPNSpec, { roster }: RelayView): string[] {
+  return role === "client" ? roster.routes : [];
+}
+
+/**
+ * The Secret is the only place that has the private key, so a peer's record follows its Secret.
+ * Only a new peer, which nobody relies on yet, has its record written first, which saves a write.
+ */
+export async function provision(subject: Subject): Promise<Provisioned | Halt> {
+  const { relay, view, config, spec, claims } = subject;
+  const { pass, book, namespace } = relay;
+  const { name, uid = "" } = config.metadata;
+  const holder = { kind: vpnConfig.kind, name, uid };
+  const recorded = currentClaim(claims)?.spec.data;
+  const stored = readPeerConfig(secretText(subject.secret, CONFIG_FILE) ?? "");
+  const { key, madeAt, reason } = chooseKey(subject, stored.privateKey);
+  const deliveries = distinct([...deliveriesOf(claims, config), ...subject.destinations]);
+
+  const won: PeerClaim[] = [];
+  let peer: WantedPeer;
+  try {
+    const known = [...(recorded?.peer?.addresses.map(parseAddress) ?? []), ...stored.addresses];
+    const offers = await place(relay, view.settings, { name, spec, claims, known });
+    if (offers instanceof Halt) return offers;
+    const addresses = offers.map(({ address }) => formatAddress(address));
+    peer = {
+      publicKey: key.publicKey,
+      addresses,
+      routes: spec.routes.map(formatPrefix),
+      client: spec.role === "client",
+      enabled: spec.enabled,
+    };
+    // An edit that would be refused changes nothing, so the peer stays on the relay as it was.
+    const refusal =
+      peer.enabled &&
+      !sameJson(peer, recorded?.peer) &&
+      (await whyRefused(relay, view, peer, recorded?.peer?.addresses ?? addresses));
+    if (refusal) return refusal;
+    // Backwards, so that the record never names an address that is not won yet.
+    for (const [index, { address, claim }] of [...offers.entries()].reverse()) {
+      const data = index === 0 && !recorded ? { serial: 1, peer, deliveries } : {};
+      won.unshift(
+        claim ?? (await book.save(newClaim(namespace, POOL, address, { holder, data }, pass.now()))),
+      );
+    }
+  } finally {
+    relay.allocator.done(name);
+  }
+
+  const text = renderPeerConfig(
+    { addresses: peer.addresses.map(parseAddress), key, routes: routesFor(spec, view) },
+    view.settings,
+    view.keys,
+  );
+  const adopted = await adopt(subject, won);
+  const annotations = { ...claimWitness(adopted), [KEY_MADE_AT]: timestamp(madeAt) };
+  const secret = await (reason ? writeOutput : publish)(
+    pass,
+    secretOutput(config),
+    subject.secret,
+    { [CONFIG_FILE]: text },
+    annotations,
+  );
+  if (reason)
+    pass.changed(reason === "RotationDue" ? "rotate" : "issue", { ...holder, namespace }, reason, {
+      publicKey: key.publicKey,
+    });
+
+  const [first, ...rest] = adopted as [PeerClaim, ...PeerClaim[]];
+  const moved = recorded && currentClaim(claims)?.metadata.name !== first.metadata.name;
+  const data = { serial: (recorded?.serial ?? 1) + (moved ? 1 : 0), peer, deliveries };
+  const active: [PeerClaim, ...PeerClaim[]] = [await book.save(withSpec(first, { holder, data }), first)];
+  for (const claim of rest) active.push(await book.save(withSpec(claim, { holder, data: {} }), claim));
+  if (!sameJson(peer, recorded?.peer)) {
+    if (recorded || peer.routes.length > 0) relay.affectsOthers = true;
+    if (!reason) pass.changed("update", { ...holder, namespace }, "PeerChanged");
+  }
+  relay.touch();
+  return { peer, text, secret, active, rotateAt: spec.rotateEvery && madeAt + spec.rotateEvery };
+}
+
+/** Before the Secret forgets their former UIDs, restored claims take on the holder's new one. */
+async function adopt({ relay, config, secret }: Subject, claims: readonly PeerClaim[]): Promise<PeerClaim[]> {
+  const adopted: PeerClaim[] = [];
+  for (const claim of claims) {
+    const holder = { ...claim.spec.holder, uid: config.metadata.uid ?? "" };
+    adopted.push(wasRestored(claim, secret) ? await relay.book.save(withSpec(claim, { holder })) : claim);
+  }
+  return adopted;
+}
+
+/** `reason` says why the key is new to the peer, if it is. */
+function chooseKey(
+  { relay, config, spec, claims, secret }: Subject,
+  storedKey: string | undefined,
+): { key: KeyPair; madeAt: number; reason?: string } {
+  const now = relay.pass.now();
+  const madeAt = Date.parse(secret?.metadata.annotations?.[KEY_MADE_AT] ?? "") || now;
+  if (spec.publicKey)
+    return { key: { publicKey: spec.publicKey }, madeAt, reason: claims.length > 0 ? undefined : "New" };
+  const current = currentClaim(claims);
+  const isAnothers =
+    current && current.spec.holder.uid !== config.metadata.uid && !wasRestored(current, secret);
+  // A Secret that still names another owner is waiting for the garbage collector.
+  const isLeftOver = secret?.metadata.ownerReferences?.some(
+    ({ kind, uid }) => kind === vpnConfig.kind && uid !== config.metadata.uid,
+  );
+  const reasons = [
+    [!!isAnothers || !!isLeftOver, "Recreated"],
+    [!storedKey, config.status?.publicKey ? "KeyMissing" : "New"],
+    [!!spec.rotateEvery && now >= madeAt + spec.rotateEvery, "RotationDue"],
+  ] as const;
+  const reason = reasons.find(([applies]) => applies)?.[1];
+  return reason
+    ? { key: keyPairOf(randomKey()), madeAt: now, reason }
+    : { key: keyPairOf(storedKey ?? ""), madeAt };
+}

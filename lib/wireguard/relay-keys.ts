@@ -1,0 +1,49 @@
+import { Conflict, Failure } from "../common/errors.ts";
+import { SERVICES } from "../kube/resources.ts";
+import { stalled, type Halt } from "../reconcile/outcome.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { readRecord, writeRecord } from "../vault/kv.ts";
+import { authorityPath } from "../vault/paths.ts";
+import { isKey, keyPairOf, randomKey } from "./keys.ts";
+import type { RelayKeys } from "./render.ts";
+import { RELAY } from "./schema.ts";
+
+const FORMAT = 1;
+
+interface RelayRecord {
+  readonly format: number;
+  readonly privateKey: string;
+  readonly presharedSeed: string;
+}
+
+/** Makes the keys on first use. `existedBefore` must have been found out before this is called. */
+export async function relayKeys(
+  pass: Pass,
+  namespace: string,
+  existedBefore: boolean,
+): Promise<RelayKeys | Halt> {
+  const path = authorityPath({ cluster: pass.cluster, namespace, kind: SERVICES.kind, name: RELAY });
+  let record = (await readRecord<RelayRecord>(pass.vault, path))?.value;
+  if (!record && existedBefore) {
+    const fix = `restore Vault or, to give the relay a new key and every peer a new config, delete Secret ${RELAY}`;
+    return stalled("RelayKeyLost", `the relay existed before, but Vault has no record of its key: ${fix}`);
+  }
+  if (!record) {
+    record = { format: FORMAT, privateKey: randomKey(), presharedSeed: randomKey() };
+    try {
+      if (!pass.dryRun) await writeRecord(pass.vault, path, record, 0);
+    } catch (error) {
+      // A rival made the record first. Without the right to update it, Vault says "denied" rather than "changed".
+      if (error instanceof Conflict || (await readRecord(pass.vault, path)))
+        return relayKeys(pass, namespace, true);
+      throw error;
+    }
+  }
+  if (record.format !== FORMAT || !isKey(record.privateKey) || !isKey(record.presharedSeed)) {
+    throw new Failure(
+      "AuthorityUnreadable",
+      `the Vault record ${path} is damaged, or from a newer meshwarden`,
+    );
+  }
+  return { ...keyPairOf(record.privateKey), presharedSeed: record.presharedSeed };
+}

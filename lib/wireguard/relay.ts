@@ -1,0 +1,141 @@
+// One namespace's relay during one pass: what peers are configured against, and its Secret.
+import { listClaims } from "../addresses/book.ts";
+import { contains, formatPrefix, parseAddress, parsePrefix, type Prefix } from "../addresses/ip.ts";
+import { Holders } from "../addresses/survey.ts";
+import { sameJson } from "../common/collections.ts";
+import { SECRETS, secretText, SERVICES, type DataObject } from "../kube/resources.ts";
+import { Halt, stalled } from "../reconcile/outcome.ts";
+import { refuseForeign, type Files, type Output } from "../reconcile/outputs.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { SharedOutput } from "../reconcile/shared-output.ts";
+import { claimRules, enabledPeers, type PeerClaim, type PeerRecord } from "./peers.ts";
+import { relayKeys } from "./relay-keys.ts";
+import {
+  readRelayConfig,
+  renderRelayConfig,
+  renderRelayRules,
+  RULES_FILE,
+  type RelayKeys,
+} from "./render.ts";
+import { admit, Roster } from "./roster.ts";
+import { CONFIG_FILE, POOL_CONFIG_MAP, RELAY } from "./schema.ts";
+import { isAssignable, loadSettings, type Settings } from "./settings.ts";
+
+export interface RelayView {
+  readonly settings: Settings;
+  readonly keys: RelayKeys;
+  /** Who is in the relay's Secret. */
+  readonly roster: Roster;
+}
+
+const NAMED_IN_MESSAGE = 10;
+
+/** A burst of changes shares a write, and more so the more there is to write: up to 2 s from 400 peers on. */
+function gapBetweenWrites(stored: DataObject): number {
+  return Math.min(2000, 100 + (stored.data?.[CONFIG_FILE]?.length ?? 0) / 45);
+}
+
+export class Relay extends Holders<PeerRecord> {
+  /** Set by a change that clients' configs, or peers that were refused, may depend on. */
+  affectsOthers = false;
+  readonly #output: Output;
+  readonly #shared: SharedOutput;
+  readonly #views = new WeakMap<object, Promise<RelayView | Halt>>();
+  #view?: Promise<RelayView | Halt>;
+  #keys?: RelayKeys;
+
+  constructor(pass: Pass, namespace: string) {
+    super(pass, namespace, claimRules);
+    this.#output = { resource: SECRETS, namespace, name: RELAY, owner: { kind: SERVICES.kind, name: RELAY } };
+    this.#shared = new SharedOutput(
+      pass,
+      this.#output,
+      (existing) => this.#render(existing),
+      gapBetweenWrites,
+    );
+  }
+
+  /** As last seen. With `fresh`, one that was not usable is looked at again. */
+  async view(fresh = false): Promise<RelayView | Halt> {
+    if (fresh && (await this.#view?.catch(() => undefined)) instanceof Halt) this.#view = undefined;
+    return (this.#view ??= this.pass.kube
+      .get<DataObject>(SECRETS, this.#output)
+      .then((stored) => this.#viewOf(stored)));
+  }
+
+  touch(): void {
+    this.#shared.touch();
+  }
+
+  /** Brings the Secret up to date with the claims. A halt means that it could not be. */
+  async publish(): Promise<Halt | undefined> {
+    const stored = await this.#shared.flush();
+    if (!stored || stored instanceof Halt) return stored;
+    if (!this.#views.has(stored)) this.#views.set(stored, (this.#view = this.#viewOf(stored)));
+    return undefined;
+  }
+
+  async #viewOf(stored: DataObject | undefined): Promise<RelayView | Halt> {
+    const settings =
+      refuseForeign(this.#output, stored) ?? (await loadSettings(this.pass.kube, this.namespace));
+    if (settings instanceof Halt) return settings;
+    const standing = readRelayConfig(secretText(stored, CONFIG_FILE) ?? "");
+    const stranded =
+      !sameJson(standing?.pool, settings.pool) && strandedBy(settings.pool, await this.#claims());
+    const keys = stranded || (await this.#keysFor(stored));
+    return keys instanceof Halt ? keys : { settings, keys, roster: new Roster(standing?.peers) };
+  }
+
+  /** While the settings are missing or unusable the relay keeps those it has, so that peers can still leave. */
+  async #render(existing: DataObject | undefined): Promise<Files | Halt | undefined> {
+    const [asked, claims] = await Promise.all([loadSettings(this.pass.kube, this.namespace), this.#claims()]);
+    const standing = readRelayConfig(secretText(existing, CONFIG_FILE) ?? "");
+    const unusable = asked instanceof Halt ? asked : strandedBy(asked.pool, claims);
+    const settings = unusable ? standing : (asked as Settings);
+    if (!settings) return existing && unusable;
+    const keys = await this.#keysFor(existing);
+    if (keys instanceof Halt) return keys;
+    const inPool = enabledPeers(claims).filter(({ addresses }) =>
+      addresses.every((text) => isAssignable(settings.pool, parseAddress(text))),
+    );
+    const peers = admit(inPool, new Roster(standing?.peers));
+    return {
+      [CONFIG_FILE]: renderRelayConfig(peers, settings, keys),
+      [RULES_FILE]: renderRelayRules(peers, settings),
+    };
+  }
+
+  #claims(): Promise<PeerClaim[]> {
+    return listClaims(this.pass.kube, claimRules, this.namespace);
+  }
+
+  async #keysFor(stored: DataObject | undefined): Promise<RelayKeys | Halt> {
+    const keys = this.#keys ?? (await relayKeys(this.pass, this.namespace, !!stored));
+    if (!(keys instanceof Halt)) this.#keys ??= keys;
+    return this.#keys ?? keys;
+  }
+}
+
+export type Relays = (namespace: string | undefined) => Relay;
+
+export function overlaps(a: Prefix, b: Prefix): boolean {
+  return contains(a, b) || contains(b, a);
+}
+
+function strandedBy(pool: readonly Prefix[], claims: readonly PeerClaim[]): Halt | undefined {
+  const stranded = claims.flatMap(({ spec: { address, holder, data } }) => {
+    const routes =
+      data.peer?.routes.filter((route) => pool.some((network) => overlaps(network, parsePrefix(route)))) ??
+      [];
+    return [...(isAssignable(pool, parseAddress(address)) ? [] : [address]), ...routes].map(
+      (what) => `${what} (${holder.name})`,
+    );
+  });
+  if (stranded.length === 0) return undefined;
+  const more = stranded.length > NAMED_IN_MESSAGE ? ` and ${stranded.length - NAMED_IN_MESSAGE} more` : "";
+  const what = `${pool.map(formatPrefix).join(", ")} would strand ${stranded.slice(0, NAMED_IN_MESSAGE).join(", ")}${more}`;
+  return stalled(
+    "PoolStrands",
+    `ConfigMap ${POOL_CONFIG_MAP}: ${what}: set it back, or delete those VPNConfigs`,
+  );
+}
