@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { groupBy } from "../common/collections.ts";
 import { writePrivate } from "../common/files.ts";
@@ -8,20 +8,29 @@ import { folderCompleter, OPTIONAL_FILES } from "../nebula/folder.ts";
 import type { Declared } from "../reconcile/kind.ts";
 import { MANAGED, ownerOf } from "../reconcile/outputs.ts";
 
-/** Writes each Secret of these objects to `out/{namespace}/{secret}/`. Returns the folders by object. */
+/**
+ * Writes each Secret of these objects to `out/{namespace}/{secret}/`, and returns the folders by object.
+ * The folders of `others` are only refreshed where they exist, so that none keeps an old blocklist.
+ */
 export async function exportSecrets(
   kube: Kube,
   objects: readonly Declared[],
   out: string,
+  others: readonly Declared[] = [],
 ): Promise<Map<Declared, string>> {
   const complete = folderCompleter(kube);
+  const wanted = new Set(objects);
   const folders = new Map<Declared, string>();
-  for (const [namespace, some] of groupBy(objects, ({ metadata }) => metadata.namespace ?? "")) {
+  for (const [namespace, some] of groupBy(
+    [...others, ...objects],
+    ({ metadata }) => metadata.namespace ?? "",
+  )) {
     const owners = new Map(some.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
     for (const secret of await kube.list<DataObject>(SECRETS, { namespace, labels: MANAGED.join("=") })) {
       const owner = owners.get(ownerOf(secret) ?? "");
       if (!owner) continue;
       const folder = join(out, namespace, secret.metadata.name);
+      if (!wanted.has(owner) && !existsSync(folder)) continue;
       const decoded = Object.entries(secret.data ?? {}).map(
         ([name, value]) => [name, Buffer.from(value, "base64")] as const,
       );
@@ -29,7 +38,7 @@ export async function exportSecrets(
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       for (const [name, content] of Object.entries(files)) writePrivate(join(folder, name), content);
       for (const name of OPTIONAL_FILES) if (!(name in files)) rmSync(join(folder, name), { force: true });
-      folders.set(owner, folder);
+      if (wanted.has(owner)) folders.set(owner, folder);
     }
   }
   return folders;

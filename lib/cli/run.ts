@@ -68,11 +68,12 @@ a host out, set revoked: true. Example:
         AbortSignal.any([signal, stack.failed]),
         sweepUntilQuiet(stack),
       );
-      const objects = await readBack(stack.kube, manifests);
+      const { objects, others } = await readBack(stack.kube, manifests);
       const folders = await exportSecrets(
         stack.kube,
         [...objects, ...relaysOf(objects, manifests)],
         values.out,
+        others,
       );
       print(tableOf([...new Set([...objects, ...folders.keys()])], folders));
       progress(changes === 0 ? "nothing changed" : `${changes} change${changes === 1 ? "" : "s"} made`);
@@ -105,14 +106,18 @@ async function sweepUntilQuiet({ functions }: Stack): Promise<{ changes: number;
   }
 }
 
-/** The manifests' objects as they stand now, by kind and name. */
-async function readBack(kube: Kube, manifests: readonly Manifest[]): Promise<Shown[]> {
+/** The manifests' objects as they stand now, and those that earlier runs left. */
+async function readBack(
+  kube: Kube,
+  manifests: readonly Manifest[],
+): Promise<{ objects: Shown[]; others: Shown[] }> {
   const wanted = new Set(manifests.map(({ object }) => `${object.kind}/${keyOf(object.metadata)}`));
   const all = (await Promise.all(declaredKinds.map((kind) => kube.list<Shown>(kind)))).flat();
-  const objects = all.filter(({ kind, metadata }) => wanted.has(`${kind}/${keyOf(metadata)}`));
-  const others = all.length - objects.length;
-  if (others > 0) progress(`${others} object(s) from earlier runs are not in these files, and stay valid`);
-  return objects;
+  const isWanted = ({ kind, metadata }: Shown) => wanted.has(`${kind}/${keyOf(metadata)}`);
+  const others = all.filter((object) => !isWanted(object));
+  if (others.length > 0)
+    progress(`${others.length} object(s) from earlier runs are not in these files, and stay valid`);
+  return { objects: all.filter(isWanted), others };
 }
 
 /** A relay's Secret belongs to its Service, which may have been applied in an earlier run. */

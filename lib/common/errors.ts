@@ -15,6 +15,9 @@ export class Conflict extends Failure {
   }
 }
 
+/** The API server will not take a write, as under a quota or a policy. Trying again soon does not help. */
+export class Refused extends Failure {}
+
 export function describeError(error: unknown): { reason: string; message: string } {
   if (error instanceof Failure) return { reason: error.reason, message: error.message };
   if (!(error instanceof Error)) return { reason: "Unexpected", message: String(error) };

@@ -1,4 +1,4 @@
-import { Conflict, Failure } from "../common/errors.ts";
+import { Conflict, Failure, Refused } from "../common/errors.ts";
 import { send, type Reply } from "../common/http.ts";
 import type { Connection } from "./connection.ts";
 import {
@@ -76,6 +76,13 @@ export class Kube {
     return this.#write("PUT", path, resource, object);
   }
 
+  /** Throws what creating or updating the object would throw, and stores nothing. */
+  async rehearse(resource: Resource, object: KubeObject): Promise<void> {
+    const { namespace, uid } = object.metadata;
+    const path = pathOf(resource, uid ? object.metadata : { namespace });
+    await this.#write(uid ? "PUT" : "POST", path, resource, object, "&dryRun=All");
+  }
+
   /** Deletes the object only as it was read. */
   async delete(resource: Resource, { uid, resourceVersion, ...ref }: Metadata): Promise<void> {
     if (this.#dryRun) return;
@@ -122,11 +129,17 @@ export class Kube {
     path: string,
     resource: Resource,
     object: T,
+    query = "",
   ): Promise<T> {
     if (this.#dryRun) return object;
-    const reply = await this.#send(method, `${path}?fieldManager=${FIELD_MANAGER}`, typed(resource, object));
+    const reply = await this.#send(
+      method,
+      `${path}?fieldManager=${FIELD_MANAGER}${query}`,
+      typed(resource, object),
+    );
     const action = `write ${resource.kind} ${object.metadata.name}`;
     if (method === "PUT" && reply.status === 404) throw new Conflict(`cannot ${action}: it is gone`);
+    if ([400, 403, 422].includes(reply.status)) throw new Refused("WriteRefused", messageOf(reply, action));
     return slim(bodyOf<T>(reply, action));
   }
 
@@ -186,9 +199,12 @@ const REASONS: Record<number, string> = {
   429: "Throttled",
 };
 
-function bodyOf<T>({ status, json, text }: Reply, action: string): T {
-  if (status < 300 && json !== undefined) return json as T;
-  const message = `cannot ${action}: ${(json as Status | undefined)?.message ?? `${status} ${text.trim().slice(0, 200)}`}`;
-  if (status === 409) throw new Conflict(message);
-  throw new Failure(`Kubernetes${REASONS[status] ?? "Error"}`, message);
+function bodyOf<T>(reply: Reply, action: string): T {
+  if (reply.status < 300 && reply.json !== undefined) return reply.json as T;
+  if (reply.status === 409) throw new Conflict(messageOf(reply, action));
+  throw new Failure(`Kubernetes${REASONS[reply.status] ?? "Error"}`, messageOf(reply, action));
+}
+
+function messageOf({ status, json, text }: Reply, action: string): string {
+  return `cannot ${action}: ${(json as Status | undefined)?.message ?? `${status} ${text.trim().slice(0, 200)}`}`;
 }

@@ -5,7 +5,7 @@ import { checkObject } from "../reconcile/kind.ts";
 import { Halt, ready, stalled, UNCHANGED, type ExtraCondition, type Outcome } from "../reconcile/outcome.ts";
 import { publish, refuseForeign, removeOutput, type Output } from "../reconcile/outputs.ts";
 import { itemOf } from "../reconcile/select.ts";
-import { createAuthority, readAuthority, whyUnusable, type Authority } from "./authority.ts";
+import { createAuthority, purgeCommand, readAuthority, whyUnusable, type Authority } from "./authority.ts";
 import { isNearLimit, meshOutput } from "./mesh.ts";
 import { qrPng } from "./qr.ts";
 import { nebulaCA, secretNameOf, type CASpec, type NebulaCA } from "./schema.ts";
@@ -52,10 +52,10 @@ async function reconcileCA(tenant: Tenant, ca: NebulaCA): Promise<Outcome> {
 
   const existedBefore = !!(ca.status?.fingerprint ?? secret ?? meshBefore);
   const authority =
-    (await readAuthority(pass, ca)) ?? (existedBefore ? lost(tenant, name) : await issue(tenant, ca, spec));
+    (await readAuthority(pass, ca)) ?? (existedBefore ? lost(tenant, ca) : await issue(tenant, ca, spec));
   if (!authority) return ready("Planned", "the CA would be made");
   if (authority instanceof Halt) return authority;
-  const unusable = whyUnusable(authority, spec, name, pass.now());
+  const unusable = await whyUnusable(pass, ca, spec, authority);
   if (unusable) return unusable;
 
   const { pem, fingerprint, notAfter } = authority.certificate;
@@ -72,9 +72,8 @@ async function reconcileCA(tenant: Tenant, ca: NebulaCA): Promise<Outcome> {
 }
 
 /** A new CA would silently split the mesh, so only a person may ask for one. */
-function lost({ pass, namespace }: Tenant, name: string): Halt {
-  const purge = `meshwarden purge NebulaCA/${name} -n ${namespace} --cluster ${pass.cluster}`;
-  const fix = `restore Vault or, to start a new mesh, delete this object and run "${purge}"`;
+function lost({ pass }: Tenant, ca: NebulaCA): Halt {
+  const fix = `restore Vault or, to start a new mesh, delete this object and run "${purgeCommand(pass, ca)}"`;
   return stalled("AuthorityLost", `this CA existed before, but Vault has no record of it: ${fix}`);
 }
 

@@ -2,9 +2,11 @@
 import { newClaim, withSpec } from "../addresses/claim.ts";
 import { Conflict } from "../common/errors.ts";
 import { SECOND, timestamp } from "../common/time.ts";
+import type { DataObject } from "../kube/resources.ts";
 import { conditionOf } from "../reconcile/kind.ts";
-import { Halt, stalled } from "../reconcile/outcome.ts";
-import type { Credentials } from "./bundle.ts";
+import { Halt, stalled, stallIfRefused } from "../reconcile/outcome.ts";
+import { rehearseOutput } from "../reconcile/outputs.ts";
+import { bundleOutput, type Credentials } from "./bundle.ts";
 import { MESH_NEAR_LIMIT } from "./ca.ts";
 import { longestPem, signCertificate } from "./cert/certificate.ts";
 import { generateHostKey, type HostKey } from "./cert/keys.ts";
@@ -37,7 +39,8 @@ export interface Host {
   readonly spec: NodeSpec;
   readonly issuer: Issuer;
   readonly claims: readonly NodeClaim[];
-  /** What its Secret holds, if it has one. */
+  readonly secret?: DataObject;
+  /** What that holds, or after a rename what the former Secret does. */
   readonly stored?: Partial<Credentials>;
   readonly attempt: number;
 }
@@ -72,7 +75,7 @@ export async function ensureCertificate(host: Host): Promise<Issuance | Planned 
   try {
     const slots = await place(tenant, issuer, { name, spec, claims, held: stored?.certificate });
     if (slots instanceof Halt) return slots;
-    const key = chooseKey(host, slots);
+    const key = await chooseKey(host);
     if (key instanceof Halt) return key;
     const current = await keepOrSign(host, slots, key);
     if (current instanceof Halt || "planned" in current) return current;
@@ -85,7 +88,7 @@ export async function ensureCertificate(host: Host): Promise<Issuance | Planned 
   }
 }
 
-function chooseKey({ tenant, spec, issuer, claims, stored }: Host, slots: readonly Slot[]): HostKey | Halt {
+async function chooseKey({ tenant, spec, issuer, claims, stored }: Host): Promise<HostKey | Halt> {
   const { curve } = issuer.certificate;
   const { publicKey } = spec;
   if (!publicKey) {
@@ -99,7 +102,9 @@ function chooseKey({ tenant, spec, issuer, claims, stored }: Host, slots: readon
       `spec.publicKey: is a ${publicKey.curve} key, but the CA is ${curve}: ${fix}`,
     );
   }
-  const known = entriesOf([...claims, ...slots.flatMap(({ claim }) => claim ?? [])]);
+  // A claim keeps its blocked certificates when it changes hands, so a new key is checked against the whole mesh.
+  const isNew = !isKeptKey(publicKey, entriesOf(claims), tenant.pass.now());
+  const known = entriesOf([...claims, ...(isNew ? await tenant.blockingClaims(spec.caName) : [])]);
   return isRevokedKey(publicKey, known)
     ? stalled("KeyRevoked", `spec.publicKey: this key was revoked: ${fix}`)
     : publicKey;
@@ -138,7 +143,8 @@ async function keepOrSign(
   const refusal = whyNotSign(spec, details, slots, reason === "RenewalDue", now);
   if (refusal) return refusal;
   if (tenant.pass.dryRun) return { planned: reason ?? "" };
-  yieldToRival(host, now);
+  const unwritable = await mindUnpublished(host, now);
+  if (unwritable) return unwritable;
   if (reason === "DurationChanged") await tenant.confirmIssuer(issuer);
   const certificate = await signCertificate(details, issuer.sign, ca);
   return { certificate, entry: entryOf(certificate, now), reason };
@@ -177,17 +183,21 @@ function whyNotSign(
 }
 
 /**
- * Both webhooks fire for one write, so two passes often meet here. A certificate that was just
- * recorded and is not published yet is a rival's work in progress: give it a second to finish.
+ * A certificate on record that was never published is either a rival's work in progress, as both
+ * webhooks fire for one write, or a sign that the Secret cannot be written. Signing regardless would fill the ledger.
  */
-function yieldToRival({ node, claims, stored, attempt }: Host, now: number): void {
+async function mindUnpublished(
+  { tenant, node, claims, stored, secret, attempt }: Host,
+  now: number,
+): Promise<Halt | undefined> {
   const published = [stored?.certificate?.fingerprint, node.status?.fingerprint];
-  const inProgress = claims.some(({ spec }) => {
-    const latest = spec.data.certificates.at(-1);
-    const recent = latest && !spec.released && now - Date.parse(latest.issuedAt) < RIVAL_WINDOW;
-    return recent && !latest.revoked && !latest.blockAt && !published.includes(latest.fingerprint);
-  });
-  if (inProgress && attempt < RIVAL_ATTEMPTS) throw new Conflict("another pass is publishing a certificate");
+  const unpublished = claims
+    .flatMap(({ spec }) => (spec.released ? [] : spec.data.certificates.slice(-1)))
+    .find(({ revoked, fingerprint }) => !revoked && !published.includes(fingerprint));
+  if (!unpublished) return undefined;
+  const isRecent = !unpublished.blockAt && now - Date.parse(unpublished.issuedAt) < RIVAL_WINDOW;
+  if (isRecent && attempt < RIVAL_ATTEMPTS) throw new Conflict("another pass is publishing a certificate");
+  return rehearseOutput(tenant.pass, bundleOutput(node), secret).then(() => undefined, stallIfRefused);
 }
 
 /** A host with two addresses is announced by its first, or peers would take it for two lighthouses. */

@@ -24,7 +24,7 @@ export async function loadIssuer(pass: Pass, namespace: string, name: string): P
     return waiting(CA_NOT_READY, `NebulaCA ${name} is invalid: ${checked.problem}`);
   const authority = await readAuthority(pass, object);
   if (!authority) return waiting(CA_NOT_READY, `NebulaCA ${name} has no certificate yet: see its status`);
-  const unusable = whyUnusable(authority, checked.value, name, pass.now());
+  const unusable = await whyUnusable(pass, object, checked.value, authority);
   if (unusable) return stalled(`CA${unusable.reason}`, `NebulaCA ${name}: ${unusable.message}`);
   return { ...authority, object, spec: checked.value };
 }

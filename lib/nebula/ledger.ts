@@ -112,18 +112,18 @@ export function revoked(claim: NodeClaim): NodeClaim {
 }
 
 /**
- * Starts the grace of each certificate that grants too much. With `forgive`, ends the grace of one
- * that no longer does. A block that has begun is final.
+ * Starts the grace of each certificate that grants too much. One that no longer does is let off,
+ * if `forgives` agrees. A block that has begun is final.
  */
 export function judged(
   claim: NodeClaim,
   allowed: Allowance,
-  { now, grace, forgive }: { now: number; grace: number; forgive: boolean },
+  { now, grace, forgives }: { now: number; grace: number; forgives: (entry: Entry) => boolean },
 ): NodeClaim {
   return withEntries(claim, (entry) => {
     if (isBlocked(entry, now) || !isLive(entry, now)) return entry;
     if (exceeds(entry, allowed)) return { ...entry, blockAt: entry.blockAt ?? timestamp(now + grace) };
-    return forgive ? { ...entry, blockAt: undefined } : entry;
+    return forgives(entry) ? { ...entry, blockAt: undefined } : entry;
   });
 }
 

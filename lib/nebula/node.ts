@@ -20,10 +20,10 @@ import { bundleOutput, readBundle, renderBundle } from "./bundle.ts";
 import { reclaim, settleCustody } from "./custody.ts";
 import { ensureCertificate, type Host, type Issuance } from "./issuance.ts";
 import { CA_MISSING, CA_NOT_READY, type Issuer } from "./issuer.ts";
-import { claimRules, judged, released, type NodeClaim } from "./ledger.ts";
+import { claimRules, judged, released, type Entry, type NodeClaim } from "./ledger.ts";
 import { allowanceOf, isClamped, renewalTime } from "./policy.ts";
 import { amend, isRevoked, removeNode, revokeNode } from "./revocation.ts";
-import { caNameOf, DEFAULT_GRACE, nebulaNode, type NebulaNode, type NodeSpec } from "./schema.ts";
+import { caNameOf, nebulaNode, type NebulaNode, type NodeSpec } from "./schema.ts";
 import type { Tenant, Tenants } from "./tenant.ts";
 
 /** Raise it when a bundle is rendered differently, so that every host is looked at again. */
@@ -76,15 +76,15 @@ async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number):
     const halt = deleted
       ? stalled("CADeleted", `NebulaCA ${spec.caName} was deleted: create it again to resume`)
       : issuer;
-    return withMeshes(tenant, await condemn(tenant, node, spec, claims, DEFAULT_GRACE), halt);
+    return withMeshes(tenant, await condemn(tenant, node, spec, claims), halt);
   }
 
-  const host: Host = { tenant, node, spec, issuer, claims, stored, attempt };
+  const host: Host = { tenant, node, spec, issuer, claims, secret, stored, attempt };
   const issuance = foreign ?? (await ensureCertificate(host));
   if (issuance instanceof Halt) {
-    return withMeshes(tenant, await condemn(tenant, node, spec, claims, issuer.spec.blockGrace), issuance);
+    return withMeshes(tenant, await condemn(tenant, node, spec, claims), issuance);
   }
-  return "planned" in issuance ? planned(tenant, node, issuance.planned) : deliver(host, issuance, secret);
+  return "planned" in issuance ? planned(tenant, node, issuance.planned) : deliver(host, issuance);
 }
 
 /** `source` is where the current key is: the Secret, or after a rename the former one. */
@@ -106,12 +106,8 @@ async function readSecrets(
 }
 
 /** Publishes the bundle. Only then do older certificates start their grace and former addresses go. */
-async function deliver(
-  host: Host,
-  issuance: Issuance,
-  existing: DataObject | undefined,
-): Promise<Outcome | Deferred> {
-  const { tenant, node, spec, issuer } = host;
+async function deliver(host: Host, issuance: Issuance): Promise<Outcome | Deferred> {
+  const { tenant, node, spec, issuer, secret: existing } = host;
   const { pass } = tenant;
   const { entry, active, reason } = issuance;
   const output = bundleOutput(node);
@@ -128,7 +124,7 @@ async function deliver(
     await removeOutput(pass, { ...output, name: formerName }, "Renamed");
 
   const isActive = ({ metadata }: NodeClaim) => active.some((claim) => claim.metadata.name === metadata.name);
-  const terms = { now: pass.now(), grace: issuer.spec.blockGrace, forgive: true };
+  const terms = { now: pass.now(), grace: issuer.spec.blockGrace, forgives: () => true };
   const claims = await amend(
     tenant,
     [...active, ...host.claims.filter((claim) => !isActive(claim))],
@@ -167,14 +163,16 @@ function clampedMessage({ caName }: NodeSpec): string {
 }
 
 /** What the spec no longer grants is taken away even when no replacement can be issued. */
-function condemn(
+async function condemn(
   tenant: Tenant,
   node: NebulaNode,
   spec: NodeSpec,
   claims: readonly NodeClaim[],
-  grace: number,
 ): Promise<NodeClaim[]> {
-  const terms = { now: tenant.pass.now(), grace, forgive: false };
+  if (claims.length === 0) return [];
+  // Only the certificate in use: the others may be in their grace for a key or address, which is not judged here.
+  const forgives = ({ fingerprint }: Entry) => fingerprint === node.status?.fingerprint;
+  const terms = { now: tenant.pass.now(), grace: await tenant.graceOf(spec.caName), forgives };
   return amend(
     tenant,
     claims,

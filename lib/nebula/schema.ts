@@ -3,6 +3,7 @@ import * as z from "zod/mini";
 import {
   bitsOf,
   comparePrefixes,
+  covers,
   formatPrefix,
   isEdgeOf,
   parseHost,
@@ -90,6 +91,11 @@ const caFields = z.strictObject({
 });
 
 const caSpec = converted(caFields, (spec) => {
+  const nested = spec.networks?.find((inner) =>
+    spec.networks?.some((outer) => outer !== inner && covers(outer, inner)),
+  );
+  if (nested)
+    throw new BadValue(`networks overlap: remove ${formatPrefix(nested)}, which lies within another`);
   const hasIPv6 = spec.networks?.some(({ family }) => family === 6);
   if (hasIPv6 && spec.version === 1)
     throw new BadValue("version 1 cannot hold the IPv6 in networks: set version to 2");

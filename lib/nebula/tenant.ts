@@ -1,14 +1,16 @@
+import { listSharedClaims } from "../addresses/book.ts";
 import { Holders } from "../addresses/survey.ts";
 import { remember } from "../common/collections.ts";
+import { parseDuration } from "../common/time.ts";
 import { confirm } from "../reconcile/converge.ts";
 import { Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { itemOf } from "../reconcile/select.ts";
 import type { SharedOutput } from "../reconcile/shared-output.ts";
 import { loadIssuer, type Issuer } from "./issuer.ts";
-import { caOfPool, claimRules, type Ledger, type NodeClaim } from "./ledger.ts";
+import { caOfPool, claimRules, poolOf, type Ledger, type NodeClaim } from "./ledger.ts";
 import { sharedMesh } from "./mesh.ts";
-import { nebulaCA } from "./schema.ts";
+import { DEFAULT_GRACE, nebulaCA, type NebulaCA } from "./schema.ts";
 
 /** What the CAs and hosts of one namespace share during one pass. */
 export class Tenant extends Holders<Ledger> {
@@ -17,6 +19,8 @@ export class Tenant extends Holders<Ledger> {
   /** Set when an address was let go, which a stalled host may be waiting for. */
   freedAddress = false;
   readonly #issuers = new Map<string, Promise<Issuer | Halt>>();
+  readonly #blocking = new Map<string, Promise<NodeClaim[]>>();
+  readonly #graces = new Map<string, Promise<number>>();
   readonly #meshes = new Map<string, SharedOutput>();
 
   constructor(pass: Pass, namespace: string) {
@@ -35,6 +39,23 @@ export class Tenant extends Holders<Ledger> {
     await confirm(this.pass, nebulaCA, itemOf(object)).catch((error) => {
       this.#issuers.delete(object.metadata.name);
       throw error;
+    });
+  }
+
+  /** The claims of a mesh that block or announce anything, as of the first call. */
+  blockingClaims(caName: string): Promise<NodeClaim[]> {
+    return remember(this.#blocking, caName, () =>
+      listSharedClaims(this.pass.kube, this.namespace, poolOf(caName)),
+    );
+  }
+
+  /** The CA's own, even while it cannot sign. */
+  graceOf(caName: string): Promise<number> {
+    return remember(this.#graces, caName, async () => {
+      const ca = await this.pass.kube.get<NebulaCA>(nebulaCA, { namespace: this.namespace, name: caName });
+      return (
+        parseDuration(typeof ca?.spec?.blockGrace === "string" ? ca.spec.blockGrace : "") ?? DEFAULT_GRACE
+      );
     });
   }
 

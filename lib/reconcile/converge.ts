@@ -7,7 +7,7 @@ import { Conflict, describeError } from "../common/errors.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
 import { addFinalizer, dropFinalizer, giveUpIfOverdue, holdsUp } from "./finalizer.ts";
 import type { Declared, Kind } from "./kind.ts";
-import { Halt, stalled, type Deferred, type Outcome } from "./outcome.ts";
+import { Halt, stalled, stallIfRefused, type Deferred, type Outcome } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
 import type { Item } from "./select.ts";
 import { statusAfter } from "./status.ts";
@@ -96,7 +96,7 @@ async function decide<T extends Declared>(
   if (!object || object.metadata.deletionTimestamp)
     return [item, await remove(pass, reconciler, item, attempt)];
   const guarded = await addFinalizer(pass, reconciler, object, await reconciler.ownerOf?.(object));
-  return [{ ...item, object: guarded }, await reconciler.reconcile(guarded, attempt)];
+  return [{ ...item, object: guarded }, await reconciler.reconcile(guarded, attempt).catch(stallIfRefused)];
 }
 
 /** While a finalizer holds a deletion up, a failure shows in the status and counts towards giving up. */

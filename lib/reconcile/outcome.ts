@@ -1,3 +1,5 @@
+import { Refused } from "../common/errors.ts";
+
 export interface ExtraCondition {
   readonly type: string;
   readonly status: "True" | "False";
@@ -57,4 +59,11 @@ export const ready = (reason: string, message: string, more: Findings = {}): Rea
 });
 export const waiting = (reason: string, message: string): Halt => new Halt("waiting", reason, message);
 export const stalled = (reason: string, message: string): Halt => new Halt("stalled", reason, message);
+
+/** For `catch`: a write that the cluster refuses needs a person, so it belongs in the status. */
+export function stallIfRefused(error: unknown): Halt {
+  if (error instanceof Refused) return stalled(error.reason, error.message);
+  throw error;
+}
+
 export const deferred = (finish: Deferred["finish"]): Deferred => ({ state: "deferred", finish });

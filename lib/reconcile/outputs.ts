@@ -84,6 +84,11 @@ export async function writeOutput(
   return sameJson(wanted, existing) ? existing : pass.kube.update(output.resource, wanted);
 }
 
+/** Throws what changing the output would throw, and writes nothing. */
+export function rehearseOutput(pass: Pass, output: Output, existing: DataObject | undefined): Promise<void> {
+  return pass.kube.rehearse(output.resource, wantedOutput(output, existing, { rehearsal: "rehearsal" }));
+}
+
 /** Like `writeOutput`, and reports the write as a change. */
 export async function publish(
   pass: Pass,

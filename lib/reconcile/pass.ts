@@ -2,7 +2,7 @@ import { remember } from "../common/collections.ts";
 import type { Fields, Log } from "../common/log.ts";
 import type { Kube } from "../kube/client.ts";
 import type { Access } from "../kube/connection.ts";
-import { NAMESPACES } from "../kube/resources.ts";
+import { NAMESPACES, type KubeObject } from "../kube/resources.ts";
 import type { Vault } from "../vault/client.ts";
 import { PAUSED } from "./kind.ts";
 import type { Subject, Tally } from "./report.ts";
@@ -45,11 +45,14 @@ export interface Pass extends PassInput {
   isConnected(namespace: string): boolean;
   /** The answer is kept for the pass, unless `fresh`. */
   stateOf(namespace: string, options?: { fresh: boolean }): Promise<NamespaceState>;
+  uidOf(namespace: string): Promise<string | undefined>;
 }
 
 export function startPass(input: PassInput): Pass {
   const { cluster, namespaces, kube, log, tally, dryRun } = input;
-  const states = new Map<string, Promise<NamespaceState>>();
+  const seen = new Map<string, Promise<KubeObject | undefined>>();
+  const metadataOf = async (name: string) =>
+    (await remember(seen, name, () => kube.get(NAMESPACES, { name })))?.metadata;
   return {
     ...input,
     changed(action, { kind, namespace, name }, reason, details) {
@@ -58,13 +61,12 @@ export function startPass(input: PassInput): Pass {
       if (!dryRun) log.info(`${action} ${kind} ${namespace}/${name}`, { ...change, ...details });
     },
     isConnected: (namespace) => namespaces?.includes(namespace) ?? true,
-    stateOf(namespace, options) {
-      if (options?.fresh) states.delete(namespace);
-      return remember(states, namespace, async () => {
-        const metadata = (await kube.get(NAMESPACES, { name: namespace }))?.metadata;
-        if (metadata?.annotations?.[PAUSED] !== undefined) return "paused";
-        return metadata && !metadata.deletionTimestamp ? "open" : "closing";
-      });
+    async stateOf(namespace, options) {
+      if (options?.fresh) seen.delete(namespace);
+      const metadata = await metadataOf(namespace);
+      if (metadata?.annotations?.[PAUSED] !== undefined) return "paused";
+      return metadata && !metadata.deletionTimestamp ? "open" : "closing";
     },
+    uidOf: async (namespace) => (await metadataOf(namespace))?.uid,
   };
 }

@@ -5,6 +5,23 @@ import { build } from "esbuild";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
+/**
+ * The two clients import these but never use them, as every request goes through lib/common/http.ts.
+ * They would be a third of a worker's bundle, and undici does not load on Node 20.
+ * @type {import("esbuild").Plugin}
+ */
+const withoutUnusedTransports = {
+  name: "without-unused-transports",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(undici|axios)$/ }, ({ path, importer }) =>
+      /node_modules\/(@kubernetes\/client-node|node-vault)\//.test(importer)
+        ? { path, namespace: "unused" }
+        : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "module.exports = {};" }));
+  },
+};
+
 /** Bundles each file of `functions/` into `dist/{function}/index.js`. */
 export async function bundleFunctions() {
   for (const file of await readdir(join(root, "functions"))) {
@@ -23,6 +40,7 @@ export async function bundleFunctions() {
       banner: {
         js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);',
       },
+      plugins: [withoutUnusedTransports],
       logLevel: "warning",
     });
   }

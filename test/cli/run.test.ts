@@ -31,6 +31,16 @@ test(
     assert.deepEqual([second.code, second.stdout, snapshot(join(cwd, "out"))], [0, first.stdout, written]);
     assert.match(second.stderr, /nothing changed/);
     assert.deepEqual(processesNaming(cwd), []);
+    assert.deepEqual(readdirSync(join(cwd, "out/example/wireguard-relay")), ["relay.nft", "wg0.conf"]);
+
+    // A run on one host's manifest alone still brings every other folder's blocklist up to date.
+    const input =
+      "{apiVersion: meshwarden.dev/v1, kind: NebulaNode, metadata: {name: laptop, namespace: example}, spec: {caName: acme, revoked: true}}";
+    assert.match((await cli(["run", "-f", "-"], { cwd, input })).stdout, /laptop +Revoked/);
+    assert.match(
+      readFileSync(join(cwd, "out/example/lighthouse-nebula/mesh.yml"), "utf8"),
+      /blocklist:\n +- "[0-9a-f]{64}"/,
+    );
   },
 );
 

@@ -3,11 +3,12 @@ import { test } from "node:test";
 import { addressClaim } from "../../lib/addresses/claim.ts";
 import { Failure } from "../../lib/common/errors.ts";
 import { DAY, HOUR } from "../../lib/common/time.ts";
-import { CONFIG_MAPS, SECRETS } from "../../lib/kube/resources.ts";
+import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
 import { isSignedBy, readCertificate } from "../../lib/nebula/cert/certificate.ts";
 import { readPrivateKey } from "../../lib/nebula/cert/keys.ts";
 import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
 import { destroyRecord } from "../../lib/vault/kv.ts";
+import { until } from "../support/basics.ts";
 import { cutOffAfter, useCluster } from "../support/cluster.ts";
 
 const cluster = useCluster();
@@ -289,4 +290,42 @@ test("no key or token reached a log or a status", async () => {
     secrets.filter((secret) => shown.includes(secret)),
     [],
   );
+});
+
+test("while a Secret cannot be written the host says so, and its ledger does not fill", async (t) => {
+  const space = await cluster.space(t);
+  await space.ca();
+  await space.node("web");
+  await space.sweep();
+  await space.edit(SECRETS, "web-nebula", (secret) => (secret.immutable = true));
+  for (let minutes = 0; minutes < 5; minutes++) await space.sweep({ ahead: 61 * DAY + minutes * 60_000 });
+  assert.match((await space.status("web")).message, /cannot write Secret web-nebula: .*immutable/);
+  assert.equal((await space.claims())[0].spec.data.certificates.length, 2);
+  await space.delete(SECRETS, "web-nebula");
+  await space.sweep({ ahead: 62 * DAY });
+  await assertSound(space, ["web"]);
+});
+
+test("a CA whose namespace was deleted does not come back with an empty blocklist unasked", async (t) => {
+  const first = await cluster.space(undefined, "deleted");
+  await first.ca();
+  await first.sweep();
+  const { fingerprint } = await first.status("ca", nebulaCA);
+  await cluster.kube.delete(NAMESPACES, { name: first.name });
+  await until("the namespace to go", async () => !(await first.get(NAMESPACES, first.name)), 60);
+  const space = await cluster.space(t, "deleted");
+  await space.ca();
+  await space.node("web");
+  const { problems } = await space.sweep();
+  assert.deepEqual(
+    [problems.map(({ reason }) => reason), await space.meshText()],
+    [["HistoryLost", "CAHistoryLost"], undefined],
+  );
+  await space.edit(
+    nebulaCA,
+    "ca",
+    ({ metadata }) => (metadata.annotations = { "meshwarden.dev/acceptLostHistory": "true" }),
+  );
+  await space.sweep();
+  assert.equal((await space.host("web")).issuer, fingerprint);
 });

@@ -212,3 +212,24 @@ test("near the mesh's size limit additions stall and removals go on; past it not
   assert.equal((await space.status("ca", nebulaCA)).reason, "MeshTooLarge");
   assert.equal((await space.get(CONFIG_MAPS, "ca-mesh")).data["mesh.yml"], nearlyFull);
 });
+
+test("a revoked key stays refused after its address has changed hands", async (t) => {
+  const publicKey = newPublicKey();
+  const { space } = await fleet(t, { publicKey, ipCidr: "10.42.0.5/16" });
+  await space.delete(nebulaNode, "web").then(() => space.sweep());
+  await space.node("heir", { ipCidr: "10.42.0.5/16" }).then(() => space.sweep());
+  await space.node("web", { publicKey }).then(() => space.sweep());
+  assert.equal((await space.status("web")).reason, "KeyRevoked");
+});
+
+test("a stalled host's grace is its CA's, and is called off when the edit is undone", async (t) => {
+  const { space, first } = await fleet(t, { groups: ["admin"] }, { blockGrace: "7d" });
+  await space.setSpec("ca", { curve: "P256" }, nebulaCA);
+  await space.setSpec("web", { groups: [] }).then(() => space.sweep());
+  await space.assertQuiet({ ahead: 6 * DAY });
+  await space.setSpec("web", { groups: ["admin"] }).then(() => space.sweep());
+  await space.assertQuiet({ ahead: 8 * DAY });
+  await space.setSpec("web", { groups: [] }).then(() => space.sweep());
+  await space.sweep({ ahead: 8 * DAY });
+  assert.deepEqual(await space.blocklist(), prints(first));
+});

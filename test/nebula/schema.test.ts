@@ -45,6 +45,7 @@ test("each mistake names its field and the fix", () => {
     [ca({ networks: ["fd42::/64"], version: 1 }), /set version to 2/],
     [ca({ networks: ["0.0.0.0/0"] }), /^spec.networks\[0\]: /],
     [ca({ networks: ["10.0.0.1"] }), /^spec.networks\[0\]: .* no prefix length/],
+    [ca({ networks: ["10.1.0.0/30", "10.1.0.0/29"] }), /networks overlap: remove 10.1.0.0\/30/],
     [ca({ version: 3 }), /^spec.version: use at most 2/],
     [ca({}, "a".repeat(64)), /^metadata.name: use at most 63/],
   ];

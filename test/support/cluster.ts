@@ -26,9 +26,9 @@ export async function startCluster(triggers = [], interval) {
     log,
     worker: (options) => workerOf(cluster, options),
     /** A new namespace. It is paused when the test ends, so that later sweeps pass it by. */
-    async space(t, name = `test-${++count}`) {
+    async space(t, name = `test-${++count}`, Kind = Space) {
       await stack.kube.create(NAMESPACES, { metadata: { name } });
-      const space = new Space(cluster, name);
+      const space = new Kind(cluster, name);
       t?.after(() => space.pause());
       return space;
     },
@@ -77,7 +77,7 @@ function workerOf(
     method,
     kind: "Vault",
     name: path ?? verb,
-    write: verb === "POST",
+    write: verb === "POST" || verb === "DELETE",
   });
   const run = (pass, targets) =>
     job.run({ ...pass, kube: watched(pass.kube, kubeCall), vault: watched(pass.vault, vaultCall) }, targets);
@@ -92,7 +92,7 @@ function workerOf(
   return Object.assign(invoke, { calls, hints, writes: () => calls.filter(({ write }) => write) });
 }
 
-class Space {
+export class Space {
   constructor(cluster, name) {
     this.cluster = cluster;
     this.kube = cluster.kube;
@@ -150,9 +150,13 @@ class Space {
     return this.kube.get(resource, { namespace: resource === NAMESPACES ? undefined : this.name, name });
   }
 
+  worker(options) {
+    return this.cluster.worker(options);
+  }
+
   /** A sweep that must not fail. */
   async sweep(options) {
-    const report = await this.cluster.worker(options)();
+    const report = await this.worker(options)();
     assert.deepEqual(
       report.problems.filter(({ state }) => state === "failed"),
       [],
@@ -161,7 +165,7 @@ class Space {
   }
 
   async assertQuiet(options) {
-    const worker = this.cluster.worker(options);
+    const worker = this.worker(options);
     assert.deepEqual((await worker()).changes, []);
     assert.deepEqual(worker.writes(), []);
   }
