@@ -61,14 +61,15 @@ export class ClaimBook<Data> {
    * A holder's claims, released ones too. `likelyNew` settles for the API server's cache:
    * probing finds a new holder's claim even if the cache has not.
    */
-  async heldBy(holder: string, { fresh = false, likelyNew = false } = {}): Promise<Claim<Data>[]> {
+  async heldBy(holder: string, { attempt = 0, likelyNew = false } = {}): Promise<Claim<Data>[]> {
     const known = this.#namesOf(holder);
-    if (this.#listing) {
+    // Reading the known claims again usually settles a conflict, and costs less than asking for the rest.
+    if (this.#listing && attempt < 3) {
       await this.#listing;
-      if (fresh) await Promise.all([...known].map((name) => this.read(name)));
+      if (attempt > 0) await Promise.all([...known].map((name) => this.read(name)));
     } else {
       const labels = `${HOLDER_KIND_LABEL}=${this.#rules.holderKind},${HOLDER_LABEL}=${shortDigest(holder)}`;
-      const options = { namespace: this.#namespace, labels, cached: likelyNew && !fresh };
+      const options = { namespace: this.#namespace, labels, cached: likelyNew && attempt === 0 };
       const listed = await this.#kube.list<Claim<Data>>(addressClaim, options);
       for (const name of known) this.#note(name, undefined);
       for (const claim of listed) this.#note(claim.metadata.name, claim);

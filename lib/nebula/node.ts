@@ -1,7 +1,7 @@
 import { claimWitness } from "../addresses/claim.ts";
 import { shortDigest } from "../common/digest.ts";
 import { timestamp } from "../common/time.ts";
-import { SECRETS, type DataObject } from "../kube/resources.ts";
+import type { DataObject } from "../kube/resources.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { checkObject, isReady } from "../reconcile/kind.ts";
 import {
@@ -43,7 +43,7 @@ async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number):
   // Read from the raw spec: a mistake in another field must not keep a host from being shut out.
   const isRevoking = node.spec?.revoked === true;
   const found = await tenant.book.heldBy(node.metadata.name, {
-    fresh,
+    attempt,
     likelyNew: !node.status && !isRevoking,
   });
   if (
@@ -94,8 +94,7 @@ async function readSecrets(
   trustListing: boolean,
 ): Promise<{ secret?: DataObject; source?: DataObject; foreign?: Halt }> {
   const output = bundleOutput(node);
-  const absent = trustListing && (await secrets.versionOf(output.name)) === "absent";
-  const secret = absent ? undefined : await pass.kube.get<DataObject>(SECRETS, output);
+  const secret = await secrets.read(output.name, trustListing);
   const foreign = refuseForeign(output, secret);
   if (secret && !foreign) return { secret, source: secret };
   const name = node.status?.secretName;
@@ -214,7 +213,7 @@ async function isAsLastSeen(
   claims: readonly NodeClaim[],
 ): Promise<boolean> {
   const { revision, renewAt, secretName = "" } = node.status ?? {};
-  const version = await tenant.secrets.versionOf(secretName);
+  const version = secretName && (await tenant.secrets.versionOf(secretName));
   if (!version || (renewAt && tenant.pass.now() >= Date.parse(renewAt))) return false;
   const issuer = await tenant.issuer(caNameOf(node), false);
   return !(issuer instanceof Halt) && revision === revisionOf(node, issuer, version, claims);

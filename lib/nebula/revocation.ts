@@ -68,7 +68,7 @@ export async function removeNode(
   item: Item<NebulaNode>,
   attempt: number,
 ): Promise<Outcome | Deferred> {
-  const claims = await tenant.book.heldBy(item.name, { fresh: attempt > 0 });
+  const claims = await tenant.book.heldBy(item.name, { attempt });
   if (claims.length === 0) return UNCHANGED;
   await confirm(tenant.pass, nebulaNode, item);
   await amend(tenant, claims, retired, "Deleted");

@@ -1,23 +1,30 @@
 import type { Kube } from "../kube/client.ts";
-import { SECRETS } from "../kube/resources.ts";
+import { SECRETS, type DataObject } from "../kube/resources.ts";
 
 /** The versions of a namespace's Secrets, so that a pass over many objects reads only those that changed. */
 export class SecretIndex {
-  readonly #list: () => Promise<Map<string, string | undefined>>;
-  #wanted = false;
+  readonly #kube: Kube;
+  readonly #namespace: string;
+  #expectsMany = false;
   #versions?: Promise<Map<string, string | undefined>>;
 
   constructor(kube: Kube, namespace: string) {
-    this.#list = () => kube.versions(SECRETS, namespace);
+    this.#kube = kube;
+    this.#namespace = namespace;
   }
 
   expectMany(): void {
-    this.#wanted = true;
+    this.#expectsMany = true;
   }
 
-  /** A Secret's version when listed, "absent", or undefined in a pass too small to list. */
   async versionOf(name: string): Promise<string | undefined> {
-    if (!this.#wanted) return undefined;
-    return (await (this.#versions ??= this.#list())).get(name) ?? "absent";
+    if (!this.#expectsMany) return (await this.read(name))?.metadata.resourceVersion;
+    return (await (this.#versions ??= this.#kube.versions(SECRETS, this.#namespace))).get(name);
+  }
+
+  /** With `likelyAbsent`, the listing's word is taken: creating the Secret fails if it was wrong. */
+  async read(name: string, likelyAbsent = false): Promise<DataObject | undefined> {
+    if (likelyAbsent && this.#expectsMany && !(await this.versionOf(name))) return undefined;
+    return this.#kube.get(SECRETS, { namespace: this.#namespace, name });
   }
 }

@@ -90,6 +90,7 @@ export async function startControlPlane(
       `--service-account-key-file=${accountKey}`,
       `--service-account-signing-key-file=${accountKey}`,
       "--service-cluster-ip-range=10.96.0.0/16",
+      "--allow-privileged",
       "--profiling=false",
       ...options.apiServerFlags,
     ],

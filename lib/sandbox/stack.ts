@@ -103,6 +103,15 @@ async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack
   const admin = { VAULT_ADDR: localVault.address, VAULT_TOKEN: localVault.rootToken };
   const vault = operatorVault(admin).until(signal);
   const kube = new Kube(plane.connection, { signal });
+  await installKinds(kube, new Steps());
+  plane.startControllers();
+  await connect(
+    kube,
+    vault,
+    { ...hooks, namespaces: "all", admission: triggers.includes("admission"), move: true },
+    new Steps(),
+  );
+
   const tokens = await functionTokens(vault);
   // The functions get their own tokens and no other.
   const { MESHWARDEN_FINALIZER_LIMIT } = process.env;
@@ -122,14 +131,6 @@ async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack
   defer(() => plain.close());
   defer(() => functions.dropQueuedHints());
 
-  await installKinds(kube, new Steps());
-  plane.startControllers();
-  await connect(
-    kube,
-    vault,
-    { ...hooks, namespaces: "all", admission: triggers.includes("admission"), move: true },
-    new Steps(),
-  );
   if (triggers.includes("schedule")) defer(functions.schedule(options.interval ?? MINUTE));
 
   const env = {

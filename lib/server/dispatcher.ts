@@ -1,5 +1,5 @@
 import { uniqueBy } from "../common/collections.ts";
-import { MAX_TARGETS, targetKey, type Trigger } from "../reconcile/trigger.ts";
+import { MAX_TARGETS, targetKey, type Target, type Trigger } from "../reconcile/trigger.ts";
 
 const MAX_RUNNING = 4;
 const MAX_QUEUED = 200;
@@ -11,6 +11,7 @@ const MAX_QUEUED = 200;
 export class Dispatcher {
   readonly #run: (trigger: Trigger) => Promise<unknown>;
   readonly #queue: Trigger[] = [];
+  readonly #inUse = new Set<string>();
   readonly #running = new Set<Promise<unknown>>();
 
   /** `run` must not reject. */
@@ -39,10 +40,28 @@ export class Dispatcher {
     this.#queue.length = 0;
   }
 
+  /** An object that a pass is working on stays queued: both webhooks hint each write, and two passes would only collide. */
   #startNext(): void {
-    const next = this.#running.size < MAX_RUNNING && this.#queue.shift();
-    if (!next) return;
-    const running = this.#run(next).finally(() => {
+    for (const waiting of this.#queue.slice()) {
+      if (this.#running.size >= MAX_RUNNING) return;
+      const keyOf = (target: Target) => `${waiting.cluster}/${targetKey(target)}`;
+      const { targets = [] } = waiting;
+      const held = targets.filter((target) => this.#inUse.has(keyOf(target)));
+      const free = targets.filter((target) => !this.#inUse.has(keyOf(target)));
+      if (held.length > 0 && free.length === 0) continue;
+      this.#queue.splice(
+        this.#queue.indexOf(waiting),
+        1,
+        ...(held.length > 0 ? [{ ...waiting, targets: held }] : []),
+      );
+      this.#start({ ...waiting, targets: free }, free.map(keyOf));
+    }
+  }
+
+  #start(trigger: Trigger, keys: readonly string[]): void {
+    for (const key of keys) this.#inUse.add(key);
+    const running = this.#run(trigger).finally(() => {
+      for (const key of keys) this.#inUse.delete(key);
       this.#running.delete(running);
       this.#startNext();
     });

@@ -3,7 +3,7 @@ import { sameJson } from "../common/collections.ts";
 import { shortDigest } from "../common/digest.ts";
 import { Conflict } from "../common/errors.ts";
 import { timestamp } from "../common/time.ts";
-import { SECRETS, type DataObject } from "../kube/resources.ts";
+import { SECRETS } from "../kube/resources.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { checkObject, isReady } from "../reconcile/kind.ts";
 import {
@@ -20,7 +20,7 @@ import {
 import { refuseForeign } from "../reconcile/outputs.ts";
 import { itemOf } from "../reconcile/select.ts";
 import { isMissing, type Cluster, type Clusters } from "./clusters.ts";
-import { deliver, describe, destinationsOf, withdraw } from "./delivery/deliver.ts";
+import { deliver, describe, destinationsOf, vet, withdraw } from "./delivery/deliver.ts";
 import { isDelivered } from "./delivery/vault.ts";
 import { currentClaim, type WantedPeer } from "./peers.ts";
 import { whyRefused } from "./placement.ts";
@@ -43,7 +43,7 @@ export function peerReconciler(relays: Relays, clusters: Clusters): Reconciler<V
       return cluster instanceof Halt ? undefined : cluster?.owner;
     },
     reconcile: (config, attempt) =>
-      reconcilePeer(relays(config.metadata.namespace), clusters, config, attempt > 0),
+      reconcilePeer(relays(config.metadata.namespace), clusters, config, attempt),
     remove: (item, attempt) => removePeer(relays(item.namespace), item, attempt),
   };
 }
@@ -52,11 +52,12 @@ async function reconcilePeer(
   relay: Relay,
   clusters: Clusters,
   config: VPNConfig,
-  fresh: boolean,
+  attempt: number,
 ): Promise<Outcome | Deferred> {
+  const fresh = attempt > 0;
   const { pass } = relay;
   const { name } = config.metadata;
-  let claims = await relay.book.heldBy(name, { fresh, likelyNew: !config.status });
+  let claims = await relay.book.heldBy(name, { attempt, likelyNew: !config.status });
   // Read from the raw spec, and first: nothing else that is wrong may keep a peer on the relay.
   const isLeaving = config.spec?.enabled === false && !!currentClaim(claims)?.spec.data.peer?.enabled;
   if (isLeaving) {
@@ -85,10 +86,18 @@ async function reconcilePeer(
   if (!fresh && isReady(config) && (await isAsLastSeen(found, cluster))) return UNCHANGED;
 
   const output = secretOutput(config);
-  const absent = !fresh && claims.length === 0 && (await relay.secrets.versionOf(output.name)) === "absent";
-  const secret = absent ? undefined : await pass.kube.get<DataObject>(SECRETS, output);
+  const secret = await relay.secrets.read(output.name, !fresh && claims.length === 0);
   if (claims.length > 0 || secret) await confirm(pass, vpnConfig, itemOf(config));
-  const subject = { ...found, secret };
+  const { left: unusable, halt: undeliverable } = await vet(
+    { pass, namespace: relay.namespace, name },
+    destinations,
+  );
+  const subject = {
+    ...found,
+    secret,
+    destinations: destinations.filter((one) => !unusable.includes(one)),
+    undeliverable,
+  };
   const provisioned = refuseForeign(output, secret) ?? (await provision(subject));
   if (provisioned instanceof Halt) return halted(provisioned.with(seen));
   return deferred(() => finish(subject, provisioned, cluster));
@@ -126,7 +135,7 @@ async function finish(
     if (latest?.metadata.resourceVersion !== secret.metadata.resourceVersion)
       throw new Conflict("the config changed meanwhile");
   }
-  const undelivered = await deliver(sender, destinations, text);
+  const undelivered = (await deliver(sender, destinations, text)) ?? subject.undeliverable;
   const former =
     status.deliveries?.filter((old) => !destinations.some((wanted) => describe(wanted) === describe(old))) ??
     [];
@@ -155,13 +164,14 @@ async function finish(
 
 /** Throws a Conflict if the config was rendered from settings or routes that have changed since. */
 async function whyNotOnRelay(
-  { relay, spec, view: before }: Subject,
+  { relay, config, spec, view: before }: Subject,
   view: RelayView,
   peer: WantedPeer,
 ): Promise<Halt | undefined> {
   const stale = !sameJson(inputsOf(spec, before), inputsOf(spec, view));
   if (!stale && isOnRelayAsWanted(view, peer)) return undefined;
-  const refusal = !stale && peer.enabled && (await whyRefused(relay, view, peer, peer.addresses));
+  const refusal =
+    !stale && peer.enabled && (await whyRefused(relay, view, config.metadata.name, peer, peer.addresses));
   if (refusal) return refusal;
   throw new Conflict("the relay changed meanwhile");
 }

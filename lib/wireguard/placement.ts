@@ -11,6 +11,7 @@ import {
   type Address,
   type Prefix,
 } from "../addresses/ip.ts";
+import { Conflict } from "../common/errors.ts";
 import { Halt, stalled } from "../reconcile/outcome.ts";
 import { POOL, type Peer, type PeerClaim, type PeerRecord } from "./peers.ts";
 import { overlaps, type Relay, type RelayView } from "./relay.ts";
@@ -85,6 +86,7 @@ function problemWith({ address = [], routes }: VPNSpec, { pool, host }: Settings
 export async function whyRefused(
   relay: Relay,
   { roster, keys }: RelayView,
+  name: string,
   peer: Peer,
   ownAddresses: readonly string[],
 ): Promise<Halt | undefined> {
@@ -99,8 +101,21 @@ export async function whyRefused(
     );
   }
   const [address = ""] = refusal.holder.addresses;
-  const claim = address ? await relay.book.find(claimName(POOL, parseAddress(address))) : undefined;
-  const holder = claim ? `VPNConfig ${claim.spec.holder.name}` : `the peer at ${address}`;
+  const claim = address ? await relay.book.read(claimName(POOL, parseAddress(address))) : undefined;
+  const { peer: held } = claim?.spec.data ?? {};
+  if (
+    !claim ||
+    claim.spec.holder.name === name ||
+    !held?.enabled ||
+    held.publicKey !== refusal.holder.publicKey
+  ) {
+    // What the relay has there is out of date, or is this peer under an address that a rival pass gave it.
+    relay.touch();
+    const halt = await relay.publish();
+    if (halt) return halt;
+    throw new Conflict("the relay changed meanwhile");
+  }
+  const holder = `VPNConfig ${claim.spec.holder.name}`;
   return refusal.over === "route"
     ? stalled(
         "RouteTaken",

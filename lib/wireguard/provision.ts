@@ -28,6 +28,8 @@ export interface Subject {
   readonly claims: readonly PeerClaim[];
   readonly secret?: DataObject;
   readonly destinations: readonly Destination[];
+  /** Why a destination in the spec is not among them. */
+  readonly undeliverable?: Halt;
 }
 
 export interface Provisioned {
@@ -85,7 +87,7 @@ export async function provision(subject: Subject): Promise<Provisioned | Halt> {
     const refusal =
       peer.enabled &&
       !sameJson(peer, recorded?.peer) &&
-      (await whyRefused(relay, view, peer, recorded?.peer?.addresses ?? addresses));
+      (await whyRefused(relay, view, name, peer, recorded?.peer?.addresses ?? addresses));
     if (refusal) return refusal;
     // Backwards, so that the record never names an address that is not won yet.
     for (const [index, { address, claim }] of [...offers.entries()].reverse()) {

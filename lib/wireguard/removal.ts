@@ -51,7 +51,7 @@ export async function removePeer(
 ): Promise<Outcome | Deferred> {
   const { pass, book, namespace } = relay;
   const { name, object } = item;
-  const found = await book.heldBy(name, { fresh: attempt > 0 });
+  const found = await book.heldBy(name, { attempt });
   if (found.length === 0 && !object) return UNCHANGED;
   await confirm(pass, vpnConfig, item);
   // In a namespace that is being deleted the relay goes too, and our rights to it may be gone already.

@@ -3,13 +3,14 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { measureLatency } from "./latency.ts";
 import { measureSweep } from "./sweep.ts";
+import { measureVPN } from "./vpn.ts";
 
 const { values, positionals } = parseArgs({
   options: { hosts: { type: "string", default: "1000" }, rounds: { type: "string", default: "3" } },
   allowPositionals: true,
 });
 const size = { hosts: Number(values.hosts), rounds: Number(values.rounds) };
-const benchmarks = { sweep: measureSweep, latency: measureLatency };
+const benchmarks = { sweep: measureSweep, latency: measureLatency, vpn: measureVPN };
 
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}`);
 for (const [name, measure] of Object.entries(benchmarks)) {

@@ -56,8 +56,11 @@ test("a dry run shows what would change and changes nothing; the real run then d
   assert.deepEqual(planned, [
     "would create Namespace tenant",
     "would create RoleBinding tenant/meshwarden-nebula-namespaced",
+    "would create RoleBinding tenant/meshwarden-wireguard-namespaced",
     "would delete ClusterRoleBinding meshwarden-nebula-namespaced",
+    "would delete ClusterRoleBinding meshwarden-wireguard-namespaced",
     "would update Vault record clusters/local/access/nebula",
+    "would update Vault record clusters/local/access/wireguard",
     "would create ValidatingWebhookConfiguration meshwarden",
   ]);
   assert.deepEqual(

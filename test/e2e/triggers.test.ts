@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
+import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
 import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
 import { until } from "../support/basics.ts";
 import { startCluster } from "../support/cluster.ts";
+import { bareVPN } from "../support/vpn.ts";
 
 for (const trigger of ["audit", "admission", "schedule"]) {
   test(`a fleet converges with ${trigger} alone`, async (t) => {
@@ -64,7 +65,30 @@ for (const trigger of ["audit", "admission", "schedule"]) {
       [],
     );
 
+    await convergesVPN(cluster);
+
     await cluster.kube.delete(NAMESPACES, { name: space.name });
     assert.equal((await cluster.worker()()).failed, 0);
   });
+}
+
+async function convergesVPN(cluster) {
+  const space = await bareVPN(cluster);
+  const shows = (reason) => until(reason, async () => (await space.status("a")).reason === reason);
+  await Promise.all([space.peer("a"), space.peer("b")]);
+  await shows("RelayMissing");
+  await space.service({ type: "LoadBalancer" });
+  await shows("PoolMissing");
+  await space.pool();
+  await shows("NoEndpoint");
+  await space.balance({ ip: "192.0.2.7" });
+  await Promise.all([space.ready("a"), space.ready("b")]);
+  await space.balance({ ip: "192.0.2.8" });
+  await until("the new endpoint", async () => (await space.config("a")).Endpoint === "192.0.2.8:51820");
+  await space.remove("b");
+  await until("b to go", async () => (await space.claims()).length === 1);
+  await cluster.functions.idle();
+  await space.assertSound(["a"]);
+  await space.delete(CONFIG_MAPS, "vpn-cidr");
+  await shows("PoolMissing");
 }

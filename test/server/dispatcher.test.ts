@@ -19,3 +19,17 @@ test("a burst of hints becomes a few passes that lose no target and mix no clust
   );
   assert.deepEqual(passes[6].targets[0].awaits, { uid: "u" });
 });
+
+test("one object is never in two passes at once, and does not hold others back", async () => {
+  const events = [];
+  const dispatcher = new Dispatcher(async ({ targets }) => {
+    const names = targets.map(({ name }) => name).join();
+    events.push(`start ${names}`);
+    await setImmediate();
+    events.push(`end ${names}`);
+  });
+  for (const names of [["a"], ["a", "b"]])
+    dispatcher.enqueue({ targets: names.map((name) => ({ kind: "K", namespace: "n", name })) });
+  await dispatcher.idle();
+  assert.deepEqual(events, ["start a", "start b", "end a", "start a", "end b", "end a"]);
+});

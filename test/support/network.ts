@@ -20,6 +20,10 @@ export function testNetwork(t) {
   const [namespaces, running] = [[], []];
   t.after(async () => {
     for (const { child } of running) child.kill("SIGKILL");
+    // Daemons such as wireguard-go leave their starter, but not the namespace that we made for them.
+    for (const pid of namespaces.flatMap((namespace) => ip("netns", "pids", namespace).match(/\d+/g) ?? [])) {
+      spawnSync("sh", ["-c", `kill ${pid}`]);
+    }
     await Promise.all(running.map(({ done }) => done));
     for (const namespace of namespaces) ip("netns", "delete", namespace);
   });

@@ -5,13 +5,12 @@ import http from "node:http";
 import { text } from "node:stream/consumers";
 import { before, test } from "node:test";
 import { inspect } from "node:util";
-import { Hash } from "@smithy/hash-node";
-import { SignatureV4 } from "@smithy/signature-v4";
 import { Steps } from "../../lib/connect/steps.ts";
 import { setUpAwsLogin } from "../../lib/connect/vault-setup.ts";
 import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
 import { functionVault } from "../../lib/vault/login.ts";
 import { batchingSigner, ensureKey } from "../../lib/vault/transit.ts";
+import { isSignedByAws } from "../support/aws.ts";
 import { useVault } from "../support/vault.ts";
 
 const local = useVault();
@@ -46,6 +45,12 @@ test("each function's policy reaches its own paths and no others", async () => {
       ["DELETE", key],
       ["GET", key.replace("keys", "export/signing-key")],
       ["POST", "meshwarden-transit/sign/edgecluster_c_n_x", { input: "" }],
+    ],
+    wireguard: [
+      ["GET", "meshwarden/data/authorities/c/n/NebulaCA/x"],
+      ["POST", "meshwarden/data/credentials/c/n/x", { data: {} }],
+      ["DELETE", "meshwarden/metadata/authorities/c/n/Service/wireguard-relay"],
+      ["POST", key.replace("keys", "sign"), { input: "" }],
     ],
     admission: [
       ["GET", "meshwarden/data/clusters/c/access/nebula"],
@@ -88,30 +93,18 @@ test("in a batch, each signature reaches its own caller, and a failed one fails 
   assert.equal(results[3].reason.reason, "VaultError");
 });
 
-/** STS as Vault calls it. The signature is checked with the AWS SDK's signer, not with the one that made it. */
+/** STS as Vault calls it. */
 async function stsStandIn(t, identities) {
   const calls = [];
   const server = http.createServer(async (request, response) => {
-    const { authorization = "", ...sent } = request.headers;
-    const [, accessKeyId, signed = ""] =
-      /Credential=([^/]+)\/.*SignedHeaders=([^,]+)/.exec(authorization) ?? [];
+    const { method, headers } = request;
+    const [, accessKeyId] = /Credential=([^/]+)/.exec(headers.authorization);
     const { arn, ...credentials } = identities[accessKeyId];
-    const signer = new SignatureV4({
-      service: "sts",
-      region: "us-east-1",
-      credentials: { accessKeyId, ...credentials },
-      sha256: Hash.bind(null, "sha256"),
-      applyChecksum: false,
-    });
-    const headers = Object.fromEntries(signed.split(";").map((name) => [name, sent[name]]));
-    const signingDate = new Date(sent["x-amz-date"].replace(/(....)(..)(..T..)(..)(..)/, "$1-$2-$3:$4:$5"));
     const body = await text(request);
-    const expected = await signer.sign(
-      { method: request.method, protocol: "https:", hostname: sent.host, path: request.url, headers, body },
-      { signingDate },
-    );
+    const sent = { method, url: `https://${headers.host}${request.url}`, headers, body };
     const valid =
-      expected.headers.authorization === authorization && body.startsWith("Action=GetCallerIdentity");
+      body.startsWith("Action=GetCallerIdentity") &&
+      (await isSignedByAws(sent, "us-east-1", { accessKeyId, ...credentials }));
     calls.push(valid);
     response
       .writeHead(valid ? 200 : 403, { "content-type": "text/xml" })

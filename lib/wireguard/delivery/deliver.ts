@@ -41,6 +41,19 @@ export function destinationsOf(
   ];
 }
 
+/** `left` are the destinations that may not be used. They are never noted, so nothing waits to be removed from them. */
+export function vet(
+  sender: Sender,
+  destinations: readonly Destination[],
+): Promise<{ left: Destination[]; halt?: Halt }> {
+  return attempt(
+    sender,
+    destinations,
+    "deliver",
+    async (store, destination) => store.vet?.(sender, destination) ?? false,
+  );
+}
+
 /** Delivers to every destination that it can, and gives the first reason why one failed. */
 export async function deliver(
   sender: Sender,

@@ -61,6 +61,11 @@ const ownerOf = ({ pass, namespace, name }: Sender) => `${pass.cluster}/${namesp
 const isOwn = (secret: GoogleSecret, sender: Sender) => secret.annotations?.[OWNER] === ownerOf(sender);
 
 export const googleStore: Store<GoogleDestination> = {
+  async vet(sender, destination) {
+    const client = await clientFor(sender, destination);
+    return client instanceof Halt && client;
+  },
+
   async put(sender, destination, config) {
     if (config.length > MAX_PAYLOAD)
       return stalled("TooLargeForGoogle", "the config is over Google's 64 KiB: deliver it to Vault instead");

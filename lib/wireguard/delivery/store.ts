@@ -24,6 +24,8 @@ export interface Sender {
 
 /** Each call gives whether it changed anything, or in a dry run would. A store never touches what is another's. */
 export interface Store<D extends Destination> {
+  /** Why this tenant may not use the destination. It asks nothing of the store. */
+  vet?(sender: Sender, destination: D): Promise<Halt | false>;
   put(sender: Sender, destination: D, config: string): Promise<boolean | Halt>;
   remove(sender: Sender, destination: D): Promise<boolean | Halt>;
 }
