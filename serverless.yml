@@ -65,6 +65,17 @@ functions:
     events:
       - schedule: ${self:custom.schedule}
 
+  teleport:
+    handler: dist/teleport/index.handler
+    package: { patterns: [dist/teleport/**] }
+    role: TeleportRole
+    memorySize: 1024
+    timeout: 55
+    # The next sweep is the retry.
+    maximumRetryAttempts: 0
+    events:
+      - schedule: ${self:custom.schedule}
+
 custom:
   prefix: ${self:service}-${sls:stage}-
   schedule: ${env:MESHWARDEN_SCHEDULE, 'rate(1 minute)'}
@@ -99,6 +110,7 @@ resources:
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}nebula" }
                     - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
+                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
     AuditRole:
       Type: AWS::IAM::Role
       Properties:
@@ -117,6 +129,7 @@ resources:
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}nebula" }
                     - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
+                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
     NebulaRole:
       Type: AWS::IAM::Role
       Properties:
@@ -151,6 +164,23 @@ resources:
                   Action: lambda:InvokeFunction
                   Resource:
                     - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
+    TeleportRole:
+      Type: AWS::IAM::Role
+      Properties:
+        RoleName: ${self:custom.rolePrefix}teleport
+        AssumeRolePolicyDocument: ${self:custom.trustLambda}
+        Policies:
+          - PolicyName: teleport
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                  Resource: { "Fn::Sub": "${self:custom.logArn}teleport:*" }
+                - Effect: Allow
+                  Action: lambda:InvokeFunction
+                  Resource:
+                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
   Outputs:
     RolePrefix:
       Description: The value for --aws-role-prefix of meshwarden connect

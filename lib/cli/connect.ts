@@ -46,6 +46,7 @@ export const connectCommand: Command = {
   -A, --all-namespaces   Allow every namespace
   --cluster-kind NAME    A resource that a clusterRef may name, as plural.group. Repeatable, and
                          kept like the namespaces. Default: clusters.cluster.x-k8s.io
+  --teleport-namespace NAME  Where teleport-operator's ConfigMap and identity are. Default: meshwarden
   --server URL           How the functions reach the API server. Default: as the kubeconfig does
   --aws-role-prefix ARN  Let the deployed functions' IAM roles log in to Vault
   --no-admission         Leave out the admission webhook
@@ -67,6 +68,7 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       namespace: { type: "string", short: "n", multiple: true },
       "all-namespaces": { type: "boolean", short: "A" },
       "cluster-kind": { type: "string", multiple: true },
+      "teleport-namespace": { type: "string" },
       server: { type: "string" },
       "aws-role-prefix": { type: "string" },
       "no-admission": { type: "boolean" },
@@ -94,6 +96,9 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       referable: values["cluster-kind"]?.map((name) =>
         flagValue("--cluster-kind", resourceName, name.toLowerCase()),
       ),
+      teleportNamespace:
+        values["teleport-namespace"] &&
+        flagValue("--teleport-namespace", dnsLabel, values["teleport-namespace"]),
       admission: !values["no-admission"],
       token: values["rotate-token"] ? newToken() : undefined,
       move: values.move,

@@ -25,6 +25,7 @@ export interface ConnectOptions extends Omit<HookTarget, "token"> {
   readonly server?: string;
   /** What a `clusterRef` may name, as `plural.group`. Undefined keeps what was allowed before. */
   readonly referable?: readonly string[];
+  readonly teleportNamespace?: string;
   readonly admission: boolean;
   /** A webhook token to switch to. Otherwise the cluster keeps its own. */
   readonly token?: string;
@@ -57,7 +58,11 @@ export async function connect(
   if (options.awsRolePrefix) await setUpAwsLogin(vault, steps, options.awsRolePrefix);
 
   await installKinds(kube, steps);
-  for (const name of new Set([SYSTEM_NAMESPACE, ...(namespaces ?? [])])) {
+  for (const name of new Set([
+    SYSTEM_NAMESPACE,
+    identity.teleportNamespace ?? SYSTEM_NAMESPACE,
+    ...(namespaces ?? []),
+  ])) {
     await steps.ensure(
       `Namespace ${name}`,
       (await kube.get(NAMESPACES, { name })) ? "unchanged" : "create",
@@ -94,7 +99,7 @@ async function identify(
   kube: Kube,
   vault: Vault,
   options: ConnectOptions,
-): Promise<Pick<AccessRecord, "clusterUid" | "namespaces" | "referable">> {
+): Promise<Pick<AccessRecord, "clusterUid" | "namespaces" | "referable" | "teleportNamespace">> {
   const { cluster, move, namespaces } = options;
   const clusterUid = (await kube.get(NAMESPACES, { name: "kube-system" }))?.metadata.uid ?? "";
   const before = (await readIfMounted<AccessRecord>(vault, accessPath(cluster, manifests[0]?.name ?? "")))
@@ -119,10 +124,12 @@ async function identify(
     );
   }
   const referable = options.referable ?? before?.referable ?? [CLUSTER_API_CLUSTERS];
-  if (namespaces === "all") return { clusterUid, referable };
+  const teleportNamespace = options.teleportNamespace ?? before?.teleportNamespace ?? SYSTEM_NAMESPACE;
+  if (namespaces === "all") return { clusterUid, referable, teleportNamespace };
   return {
     clusterUid,
     referable,
+    teleportNamespace,
     namespaces: namespaces ? [...new Set(namespaces)].sort() : before?.namespaces,
   };
 }

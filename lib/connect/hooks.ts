@@ -1,5 +1,6 @@
 // What makes an API server call the two webhooks.
 import { manifests } from "../catalog.ts";
+import { uniqueBy } from "../common/collections.ts";
 import { groupOf, type Resource } from "../kube/resources.ts";
 import { subjectsOf, userOf } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
@@ -30,7 +31,7 @@ export function admissionHook({ url, ca, cluster, token }: HookTarget): Wanted {
     name: `${name}.${GROUP}`,
     admissionReviewVersions: ["v1"],
     clientConfig: { url: `${url}/admission/${cluster}/${token}`, caBundle: base64(ca) },
-    rules: [{ apiVersions: ["v1"], operations: ["CREATE", "UPDATE", "DELETE"], ...rule }],
+    rules: [{ apiVersions: ["*"], operations: ["CREATE", "UPDATE", "DELETE"], ...rule }],
     matchConditions: [
       { name: "not-our-own-writes", expression: `!(request.userInfo.username in ${ownUsers})` },
       ...conditions,
@@ -43,22 +44,26 @@ export function admissionHook({ url, ca, cluster, token }: HookTarget): Wanted {
     apiGroups: [GROUP],
     resources: declaredKinds.map(({ plural }) => plural),
   });
-  // The API server checks the name itself, so no other Service or ConfigMap ever waits for us.
-  const named = manifests
-    .flatMap(({ watches }) => watches.filter(({ admission }) => admission))
-    .map((watch) =>
-      webhook(
-        `${watch.name}.${watch.resource.plural}`,
-        { apiGroups: [groupOf(watch.resource)], resources: subjectsOf(watch) },
-        [
-          {
-            name: "only-this-name",
-            expression: `(object == null ? oldObject : object).metadata.name == "${watch.name}"`,
-          },
-        ],
-      ),
+  const watched = manifests.flatMap(({ watches }) => watches.filter(({ admission }) => admission));
+  const others = watched.map((watch) => {
+    const { resource, verbs, name } = watch;
+    const rule = {
+      apiGroups: [groupOf(resource)],
+      resources: subjectsOf(watch),
+      operations: verbs.map((verb) => verb.toUpperCase()),
+    };
+    // The API server checks the name itself, so no other Service or ConfigMap ever waits for us.
+    const expression = `(object == null ? oldObject : object).metadata.name == "${name}"`;
+    return webhook(
+      `${name ?? "any"}.${resource.plural}`,
+      rule,
+      name ? [{ name: "only-this-name", expression }] : [],
     );
-  return [VALIDATING_WEBHOOKS, { metadata: { name: "meshwarden" }, webhooks: [own, ...named] }];
+  });
+  return [
+    VALIDATING_WEBHOOKS,
+    { metadata: { name: "meshwarden" }, webhooks: [own, ...uniqueBy(others, ({ name }) => name)] },
+  ];
 }
 
 export function auditPolicy(namespaces: readonly string[] | undefined): object {

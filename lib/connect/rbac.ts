@@ -1,4 +1,5 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
+import type { Access } from "../kube/connection.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
 import { serviceAccountOf, SYSTEM_NAMESPACE, type JobManifest } from "../reconcile/job.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
@@ -25,14 +26,16 @@ export type Wanted = readonly [Resource, KubeObject & Record<string, unknown>];
 /** A function's identity and rights. Rights to Secrets are bound in `namespaces` only, or without it everywhere. */
 export function rbacOf(
   job: JobManifest,
-  { namespaces, referable = [] }: Pick<AccessRecord, "namespaces" | "referable">,
+  { namespaces, referable = [], teleportNamespace = SYSTEM_NAMESPACE }: Omit<AccessRecord, keyof Access>,
 ): Wanted[] {
   const account = serviceAccountOf(job.name);
   const namespaced = `${account}-namespaced`;
-  const plurals = job.kinds.map(({ plural }) => plural);
+  const settings = `${account}-settings`;
   const everywhere: V1PolicyRule[] = [
-    { apiGroups: [GROUP], resources: plurals, verbs: ["get", "list"] },
-    { apiGroups: [GROUP], resources: plurals.map((plural) => `${plural}/status`), verbs: ["update"] },
+    ...job.kinds.flatMap(({ plural }) => [
+      { apiGroups: [GROUP], resources: [plural], verbs: ["get", "list"] },
+      { apiGroups: [GROUP], resources: [`${plural}/status`], verbs: ["update"] },
+    ]),
     { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
     ...job.clusterRules,
     ...(job.readsReferable ? referable : []).map((name) => {
@@ -56,6 +59,12 @@ export function rbacOf(
     [CLUSTER_ROLES, { metadata: { name: account }, rules: everywhere }],
     [CLUSTER_ROLES, { metadata: { name: namespaced }, rules: job.namespaceRules }],
     binding(account),
+    ...(job.settingsRules
+      ? [
+          [CLUSTER_ROLES, { metadata: { name: settings }, rules: job.settingsRules }] as const,
+          binding(settings, teleportNamespace),
+        ]
+      : []),
     ...(namespaces ?? [undefined]).map((namespace) => binding(namespaced, namespace)),
   ];
 }

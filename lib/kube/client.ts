@@ -19,6 +19,8 @@ export interface ListOptions {
   readonly namespace?: string;
   readonly labels?: string;
   readonly name?: string;
+  /** Drops other objects page by page, so that they never add up in memory. */
+  readonly where?: (name: string) => boolean;
   /** Reads the API server's cache: cheap, but possibly stale. */
   readonly cached?: boolean;
 }
@@ -143,7 +145,7 @@ export class Kube {
     return slim(bodyOf<T>(reply, action));
   }
 
-  async #pages<T, R>(
+  async #pages<T extends KubeObject, R>(
     resource: Resource,
     options: ListOptions,
     keep: (item: T) => R,
@@ -159,7 +161,8 @@ export class Kube {
         await this.#send("GET", path, undefined, headers),
         `list ${resource.plural}`,
       );
-      for (const item of page.items ?? []) kept.push(keep(item));
+      for (const item of page.items ?? [])
+        if (options.where?.(item.metadata.name) ?? true) kept.push(keep(item));
       if (!page.metadata.continue) return kept;
       query.set("continue", page.metadata.continue);
     }

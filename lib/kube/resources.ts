@@ -40,6 +40,11 @@ export const SECRETS: Resource = { apiVersion: "v1", kind: "Secret", plural: "se
 export const CONFIG_MAPS: Resource = { apiVersion: "v1", kind: "ConfigMap", plural: "configmaps" };
 export const SERVICES: Resource = { apiVersion: "v1", kind: "Service", plural: "services" };
 export const NAMESPACES: Resource = { apiVersion: "v1", kind: "Namespace", plural: "namespaces" };
+export const CAPI_CLUSTERS: Resource = {
+  apiVersion: "cluster.x-k8s.io/v1beta2",
+  kind: "Cluster",
+  plural: "clusters",
+};
 export const EVENTS: Resource = { apiVersion: "v1", kind: "Event", plural: "events" };
 
 export const API_VERSION_FORM = /^([a-z0-9][a-z0-9.-]{0,252}\/)?[a-z0-9]{1,63}$/;

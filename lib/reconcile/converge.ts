@@ -5,6 +5,7 @@ import pMap from "p-map";
 import { groupBy, sameJson } from "../common/collections.ts";
 import { Conflict, describeError } from "../common/errors.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
+import { warn } from "./events.ts";
 import { addFinalizer, dropFinalizer, giveUpIfOverdue, holdsUp } from "./finalizer.ts";
 import type { Declared, Kind } from "./kind.ts";
 import { Halt, stalled, stallIfRefused, type Deferred, type Outcome } from "./outcome.ts";
@@ -13,7 +14,10 @@ import type { Item } from "./select.ts";
 import { statusAfter } from "./status.ts";
 
 export interface Reconciler<T extends Declared> {
-  readonly kind: Kind;
+  /** Another project's resource has no status of ours, so its problems become Events. */
+  readonly kind: Kind | Resource;
+  /** Objects to leave alone altogether. */
+  skips?(object: T): boolean;
   /** Added before the first reconcile, and dropped once `remove` reports ready. */
   readonly finalizer?: string;
   /** An owner that the object should have. It is stored in the same write as the finalizer. */
@@ -40,8 +44,9 @@ export async function converge<T extends Declared>(
   const lastSteps: [Item<T>, Step][] = [];
 
   async function work(item: Item<T>, attempt: number): Promise<void> {
+    if (item.object && reconciler.skips?.(item.object)) return;
     const state = await pass.stateOf(item.namespace);
-    if (state === "paused" || (state === "closing" && !holdsUp(reconciler, item.object))) return;
+    if (state === "paused" || (state === "closing" && !needsRemoving(reconciler, item))) return;
     const [current, next] = await decide(pass, reconciler, item, attempt);
     if (next.state !== "deferred") return conclude(pass, reconciler, current, next);
     const finish = async () => conclude(pass, reconciler, current, await next.finish());
@@ -70,6 +75,7 @@ export async function converge<T extends Declared>(
           ...describeError(error),
         } as const;
         pass.log.error(problem.message, problem);
+        if (item.object && !("spec" in kind)) await warn(pass, kind, item.object.metadata, problem);
         return pass.tally.settle(subject, problem);
       }
     }
@@ -77,6 +83,11 @@ export async function converge<T extends Declared>(
 
   await pMap(items, (item) => persist([item, () => work(item, 0)]), { concurrency: CONCURRENCY });
   await pMap(lastSteps, persist, { concurrency: CONCURRENCY });
+}
+
+/** In a namespace that is going or gone, only a job with a finalizer has anything outside it to clean up. */
+function needsRemoving<T extends Declared>(reconciler: Reconciler<T>, { object }: Item<T>): boolean {
+  return object ? holdsUp(reconciler, object) : !!reconciler.finalizer;
 }
 
 async function decide<T extends Declared>(
@@ -129,7 +140,10 @@ async function conclude<T extends Declared>(
     if (done && object) await dropFinalizer(pass, reconciler, object);
     if (done) return pass.tally.settle(subject, "removed");
   }
-  if (object && outcome.state !== "unchanged") {
+  if (!("spec" in kind)) {
+    if (object && outcome instanceof Halt && pass.isConnected(namespace))
+      await warn(pass, kind, object.metadata, outcome);
+  } else if (object && outcome.state !== "unchanged") {
     const status = statusAfter(kind, object, outcome, pass.now());
     if (!sameJson(status, object.status)) await pass.kube.update(kind, { ...object, status }, "status");
   }

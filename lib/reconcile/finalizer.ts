@@ -1,7 +1,6 @@
 import type { V1OwnerReference } from "@kubernetes/client-node";
-import { Conflict } from "../common/errors.ts";
-import { timestamp } from "../common/time.ts";
-import { EVENTS, type KubeObject, type Metadata, type Resource } from "../kube/resources.ts";
+import type { KubeObject, Metadata, Resource } from "../kube/resources.ts";
+import { warn } from "./events.ts";
 import type { Halt } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
 
@@ -63,23 +62,14 @@ export async function giveUpIfOverdue(
 
 export async function recordOrphan(
   pass: Pass,
-  { apiVersion, kind }: Resource,
-  { namespace, name, uid }: Metadata,
+  resource: Resource,
+  metadata: Metadata,
   halt: Halt,
 ): Promise<void> {
-  const message = `gave up cleaning up: ${halt.message}`;
-  pass.changed("abandon", { kind, namespace, name }, halt.reason, { left: halt.message });
-  const event = {
-    metadata: { namespace, name: `${uid}.orphaned` },
-    involvedObject: { apiVersion, kind, namespace, name, uid },
-    type: "Warning",
+  const { namespace, name } = metadata;
+  pass.changed("abandon", { kind: resource.kind, namespace, name }, halt.reason, { left: halt.message });
+  await warn(pass, resource, metadata, {
     reason: "Orphaned",
-    message,
-    source: { component: "meshwarden" },
-    lastTimestamp: timestamp(pass.now()),
-  };
-  // The log line above is the record when the Event cannot be written.
-  await pass.kube.create(EVENTS, event).catch((error: Error) => {
-    if (!(error instanceof Conflict)) pass.log.warn(error.message);
+    message: `gave up cleaning up: ${halt.message}`,
   });
 }

@@ -12,8 +12,9 @@ export interface Watch {
   readonly verbs: readonly Verb[];
   /** Narrows the watch to names that end so. */
   readonly nameSuffix?: string;
-  /** Narrows it to one name. Only then is it narrow enough for `admission` too. */
+  /** Narrows it to one name. */
   readonly name?: string;
+  /** Admission watches it too. Only for writes that are rare. */
   readonly admission?: boolean;
   /** Also watches writes to the status. */
   readonly status?: boolean;
@@ -35,6 +36,8 @@ export interface JobManifest {
   /** Rights beyond those to its own kinds, in every namespace and in the connected ones. */
   readonly clusterRules: readonly V1PolicyRule[];
   readonly namespaceRules: readonly V1PolicyRule[];
+  /** Rights in the namespace that holds its settings. */
+  readonly settingsRules?: readonly V1PolicyRule[];
   /** Whether it reads the resources that `connect` allows a `clusterRef` to name. */
   readonly readsReferable?: boolean;
   readonly vaultRules: Readonly<Record<string, VaultRule>>;

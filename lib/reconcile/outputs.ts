@@ -5,7 +5,7 @@ import { API_VERSION, GROUP } from "./kind.ts";
 import { stalled, type Halt } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
 
-const OWNER = `${GROUP}/owner`;
+export const OWNER = `${GROUP}/owner`;
 export const MANAGED = ["app.kubernetes.io/managed-by", "meshwarden"] as const;
 
 export type Files = Readonly<Record<string, string | Uint8Array>>;

@@ -13,6 +13,8 @@ export interface AccessRecord extends Access {
   readonly namespaces?: readonly string[];
   /** The resources that a `clusterRef` may name, as `plural.group`. */
   readonly referable?: readonly string[];
+  /** Where teleport-operator's ConfigMap and identity are. */
+  readonly teleportNamespace?: string;
   /** The UID of `kube-system`, by which `connect` knows the cluster again. */
   readonly clusterUid: string;
 }
@@ -21,6 +23,7 @@ export interface PassInput {
   readonly cluster: string;
   readonly namespaces?: readonly string[];
   readonly referable?: readonly string[];
+  readonly settingsNamespace: string;
   readonly kube: Kube;
   readonly vault: Vault;
   readonly log: Log;
@@ -45,6 +48,8 @@ export interface Pass extends PassInput {
   isConnected(namespace: string): boolean;
   /** The answer is kept for the pass, unless `fresh`. */
   stateOf(namespace: string, options?: { fresh: boolean }): Promise<NamespaceState>;
+  /** Reads every namespace at once, for a pass that spans many. */
+  listNamespaces(): Promise<void>;
   uidOf(namespace: string): Promise<string | undefined>;
 }
 
@@ -66,6 +71,9 @@ export function startPass(input: PassInput): Pass {
       const metadata = await metadataOf(namespace);
       if (metadata?.annotations?.[PAUSED] !== undefined) return "paused";
       return metadata && !metadata.deletionTimestamp ? "open" : "closing";
+    },
+    async listNamespaces() {
+      for (const found of await kube.list(NAMESPACES)) seen.set(found.metadata.name, Promise.resolve(found));
     },
     uidOf: async (namespace) => (await metadataOf(namespace))?.uid,
   };

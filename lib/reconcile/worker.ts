@@ -10,7 +10,7 @@ import { Connection } from "../kube/connection.ts";
 import type { Vault } from "../vault/client.ts";
 import { listFolder, readRecord } from "../vault/kv.ts";
 import { accessPath } from "../vault/paths.ts";
-import type { Job } from "./job.ts";
+import { SYSTEM_NAMESPACE, type Job } from "./job.ts";
 import { startPass, type AccessRecord } from "./pass.ts";
 import { summarise, Tally, type Report } from "./report.ts";
 import type { Handler, Runtime } from "./runtime.ts";
@@ -18,7 +18,7 @@ import { hintTargets, MAX_HOPS, parseTrigger, type Trigger } from "./trigger.ts"
 
 // Counted back from the function's timeout: start nothing new, abort requests, give up on a reply.
 const STOP_STARTING = 8 * SECOND;
-const ABORT_REQUESTS = 3 * SECOND;
+const ABORT_REQUESTS = 2 * SECOND;
 const GIVE_UP = 500;
 
 interface Invocation {
@@ -56,11 +56,12 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
     try {
       const { access, connection } = await reach(vault, cluster);
       const kube = new Kube(connection, { signal, dryRun });
-      const { namespaces, referable } = access;
+      const { namespaces, referable, teleportNamespace: settingsNamespace = SYSTEM_NAMESPACE } = access;
       const pass = startPass({
         cluster,
         namespaces,
         referable,
+        settingsNamespace,
         kube,
         vault,
         log,
@@ -99,7 +100,9 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
       const log = runtime.log.with({ function: job.name, requestId: context.awsRequestId });
       const budget = context.getRemainingTimeInMillis();
       const margin = (wanted: number) => wanted * Math.min(1, budget / (2 * STOP_STARTING));
-      const signal = unlimited(AbortSignal.timeout(Math.max(0, Math.floor(budget - margin(ABORT_REQUESTS)))));
+      const signal = unlimited(
+        AbortSignal.timeout(Math.max(0, Math.floor(budget - GIVE_UP - margin(ABORT_REQUESTS)))),
+      );
       const outOfTime = () => context.getRemainingTimeInMillis() < margin(STOP_STARTING);
       const report = summarise(
         await workOnAll({ trigger, vault: runtime.vault().until(signal), log, signal, outOfTime }),

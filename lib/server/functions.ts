@@ -10,12 +10,13 @@ import type { Job } from "../reconcile/job.ts";
 import { runtimeFromEnv, type Handler } from "../reconcile/runtime.ts";
 import type { Hint } from "../reconcile/trigger.ts";
 import { workerHandler } from "../reconcile/worker.ts";
+import { teleportJob } from "../teleport/job.ts";
 import { admissionHandler } from "../triggers/admission.ts";
 import { auditHandler } from "../triggers/audit.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob, wireguardJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob, teleportJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;

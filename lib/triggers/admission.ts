@@ -76,7 +76,7 @@ async function admit(
   for (const job of jobs) {
     const kind = request.subResource ? undefined : job.kinds.find(concerns);
     const watched = job.watches.some(
-      (watch) => watch.admission && concerns(watch.resource) && watch.name === name,
+      (watch) => watch.admission && concerns(watch.resource) && (watch.name ?? name) === name,
     );
     const problem = kind && problemWith(kind, request);
     if (problem) return problem;

@@ -2,7 +2,7 @@
 import { missingFrom, survey } from "../addresses/survey.ts";
 import { remember } from "../common/collections.ts";
 import { describeError } from "../common/errors.ts";
-import { CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES } from "../kube/resources.ts";
+import { CAPI_CLUSTERS, CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES } from "../kube/resources.ts";
 import { convergeInStages } from "../reconcile/converge.ts";
 import type { Job } from "../reconcile/job.ts";
 import { conditionOf, isReady } from "../reconcile/kind.ts";
@@ -10,7 +10,7 @@ import type { Pass } from "../reconcile/pass.ts";
 import { select, targetsByKind, type Item } from "../reconcile/select.ts";
 import type { Target } from "../reconcile/trigger.ts";
 import { Clusters } from "./clusters.ts";
-import { CLUSTERS, wireguardManifest } from "./manifest.ts";
+import { wireguardManifest } from "./manifest.ts";
 import { peerReconciler } from "./peer.ts";
 import { claimRules } from "./peers.ts";
 import { Relay, type Relays } from "./relay.ts";
@@ -92,7 +92,14 @@ async function refresh(relay: Relay): Promise<void> {
 
 /** Turns targets of any kind that the job watches into VPNConfigs. */
 async function ownTargets(pass: Pass, asked: readonly Target[]): Promise<Target[]> {
-  const of = targetsByKind(pass, asked, [vpnConfig, SERVICES, CONFIG_MAPS, SECRETS, CLUSTERS, NAMESPACES]);
+  const of = targetsByKind(pass, asked, [
+    vpnConfig,
+    SERVICES,
+    CONFIG_MAPS,
+    SECRETS,
+    CAPI_CLUSTERS,
+    NAMESPACES,
+  ]);
   const settings = [SERVICES, CONFIG_MAPS];
   // Reading them waits for an admitted write to land.
   await Promise.all(
@@ -104,6 +111,8 @@ async function ownTargets(pass: Pass, asked: readonly Target[]): Promise<Target[
       ),
     ),
   );
+  if (of(CAPI_CLUSTERS).some(({ awaits }) => awaits))
+    await select(pass, CAPI_CLUSTERS, of(CAPI_CLUSTERS)).catch(() => undefined);
   const secrets = of(SECRETS).flatMap(({ namespace, name = RELAY }) => {
     if (name === RELAY) return [everyPeerIn(namespace)];
     return name.endsWith(SECRET_SUFFIX)
@@ -113,6 +122,6 @@ async function ownTargets(pass: Pass, asked: readonly Target[]): Promise<Target[
   return [
     ...of(vpnConfig),
     ...secrets,
-    ...[...settings, CLUSTERS, NAMESPACES].flatMap(of).map(({ namespace }) => everyPeerIn(namespace)),
+    ...[...settings, CAPI_CLUSTERS, NAMESPACES].flatMap(of).map(({ namespace }) => everyPeerIn(namespace)),
   ];
 }

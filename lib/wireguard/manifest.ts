@@ -1,15 +1,9 @@
 import { addressClaim } from "../addresses/claim.ts";
-import { CONFIG_MAPS, SECRETS, SERVICES, type Resource } from "../kube/resources.ts";
+import { CAPI_CLUSTERS, CONFIG_MAPS, SECRETS, SERVICES } from "../kube/resources.ts";
 import type { JobManifest } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { KV_MOUNT } from "../vault/paths.ts";
 import { POOL_CONFIG_MAP, RELAY, SECRET_SUFFIX, vpnConfig } from "./schema.ts";
-
-export const CLUSTERS: Resource = {
-  apiVersion: "cluster.x-k8s.io/v1beta2",
-  kind: "Cluster",
-  plural: "clusters",
-};
 
 const ALL = ["create", "update", "delete"] as const;
 
@@ -21,7 +15,7 @@ export const wireguardManifest: JobManifest = {
     { resource: CONFIG_MAPS, verbs: ALL, name: POOL_CONFIG_MAP, admission: true },
     { resource: SECRETS, verbs: ["update", "delete"], name: RELAY },
     { resource: SECRETS, verbs: ["update", "delete"], nameSuffix: SECRET_SUFFIX },
-    { resource: CLUSTERS, verbs: ["create"] },
+    { resource: CAPI_CLUSTERS, verbs: ["create", "delete"], admission: true },
   ],
   readsReferable: true,
   clusterRules: [
@@ -37,7 +31,7 @@ export const wireguardManifest: JobManifest = {
   namespaceRules: [
     { apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "create", "update"] },
     { apiGroups: [""], resources: [CONFIG_MAPS.plural], resourceNames: [POOL_CONFIG_MAP], verbs: ["get"] },
-    { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+    { apiGroups: [""], resources: ["events"], verbs: ["get", "create"] },
   ],
   vaultRules: {
     [`${KV_MOUNT}/data/authorities/+/+/${SERVICES.kind}/${RELAY}`]: { capabilities: ["create", "read"] },

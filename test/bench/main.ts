@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { measureLatency } from "./latency.ts";
 import { measureSweep } from "./sweep.ts";
+import { measureTeleport } from "./teleport.ts";
 import { measureVPN } from "./vpn.ts";
 
 const { values, positionals } = parseArgs({
@@ -10,7 +11,12 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
 });
 const size = { hosts: Number(values.hosts), rounds: Number(values.rounds) };
-const benchmarks = { sweep: measureSweep, latency: measureLatency, vpn: measureVPN };
+const benchmarks = {
+  sweep: measureSweep,
+  latency: measureLatency,
+  vpn: measureVPN,
+  teleport: measureTeleport,
+};
 
 console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.version}`);
 for (const [name, measure] of Object.entries(benchmarks)) {

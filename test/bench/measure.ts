@@ -1,3 +1,5 @@
+import { send } from "../../lib/common/http.ts";
+
 export function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1];
 }
@@ -12,3 +14,14 @@ export async function seconds(work) {
 
 export const names = (count, prefix = "host") =>
   Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
+
+/** Only the functions are service accounts here, and those have a flow schema of their own. */
+export async function functionRequests({ kube }) {
+  const { endpoint, headers } = await kube.connection.open();
+  const { text } = await send(endpoint, { method: "GET", path: "/metrics", headers });
+  return Number(
+    /^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="service-accounts".*\} (\S+)$/m.exec(
+      text,
+    )[1],
+  );
+}

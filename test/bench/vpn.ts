@@ -2,12 +2,11 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import pMap from "p-map";
-import { send } from "../../lib/common/http.ts";
 import { isReady } from "../../lib/reconcile/kind.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
 import { startCluster } from "../support/cluster.ts";
 import { vpn } from "../support/vpn.ts";
-import { names, seconds } from "./measure.ts";
+import { functionRequests, names, seconds } from "./measure.ts";
 
 export async function measureVPN({ hosts }) {
   const [small, large] = [await createPeers(hosts / 10, 16), await createPeers(hosts, 16)];
@@ -48,15 +47,4 @@ async function createPeers(count, concurrency) {
   } finally {
     await cluster.stop();
   }
-}
-
-/** Only the functions are service accounts here, and those have a flow schema of their own. */
-async function functionRequests({ kube }) {
-  const { endpoint, headers } = await kube.connection.open();
-  const { text } = await send(endpoint, { method: "GET", path: "/metrics", headers });
-  return Number(
-    /^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="service-accounts".*\} (\S+)$/m.exec(
-      text,
-    )[1],
-  );
 }

@@ -1,16 +1,15 @@
 import assert from "node:assert/strict";
 import { before, test } from "node:test";
 import { DAY, HOUR } from "../../lib/common/time.ts";
-import { CRDS } from "../../lib/connect/crds.ts";
-import { EVENTS, NAMESPACES } from "../../lib/kube/resources.ts";
+import { CAPI_CLUSTERS as CLUSTERS, EVENTS, NAMESPACES } from "../../lib/kube/resources.ts";
 import { REQUESTED_AT } from "../../lib/reconcile/kind.ts";
 import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
 import { SecretClient } from "../../lib/wireguard/delivery/google-client.ts";
-import { CLUSTERS } from "../../lib/wireguard/manifest.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
 import { cli, until } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
 import { AWS_ROLE, googleStandIn } from "../support/google.ts";
+import { installKind } from "../support/kinds.ts";
 import { vpn } from "../support/vpn.ts";
 
 const cluster = useCluster();
@@ -18,26 +17,9 @@ const SITES = { apiVersion: "example.com/v1", kind: "Site", plural: "sites" };
 const refTo = ({ apiVersion, kind }, more) => ({ clusterRef: { apiVersion, kind, ...more } });
 const TO_GOOGLE = { google: { credentials: "gcp", projectId: "store-12" } };
 
-async function installKind({ apiVersion, kind, plural }, scope) {
-  const [group, name] = apiVersion.split("/");
-  const versions = [
-    {
-      name,
-      served: true,
-      storage: true,
-      schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
-    },
-  ];
-  await cluster.kube.create(CRDS, {
-    metadata: { name: `${plural}.${group}` },
-    spec: { group, scope, names: { kind, plural }, versions },
-  });
-  await until(kind, () => cluster.kube.discover({ apiVersion, kind }));
-}
-
 before(() =>
   until("the stack", () => cluster.kube, 120).then(() =>
-    Promise.all([installKind(CLUSTERS, "Namespaced"), installKind(SITES, "Cluster")]),
+    Promise.all([installKind(cluster.kube, CLUSTERS), installKind(cluster.kube, SITES, "Cluster")]),
   ),
 );
 

@@ -1,0 +1,74 @@
+import { uniqueBy } from "../common/collections.ts";
+import { Failure } from "../common/errors.ts";
+import {
+  CAPI_CLUSTERS,
+  CONFIG_MAPS,
+  groupOf,
+  keyOf,
+  NAMESPACES,
+  type DataObject,
+  type Resource,
+} from "../kube/resources.ts";
+import { converge, convergeInStages } from "../reconcile/converge.ts";
+import type { Job } from "../reconcile/job.ts";
+import type { Declared } from "../reconcile/kind.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { MANY, select, targetsByKind, type Item } from "../reconcile/select.ts";
+import { clusterReconciler } from "./cluster.ts";
+import { SETTINGS_CONFIG_MAP, teleportManifest } from "./manifest.ts";
+import { madeFor } from "./policy.ts";
+import { parseSettings, registerName } from "./settings.ts";
+import { Site } from "./site.ts";
+
+export const teleportJob: Job = {
+  name: teleportManifest.name,
+
+  async run(pass, asked) {
+    const configMap = await pass.kube.get<DataObject>(CONFIG_MAPS, {
+      namespace: pass.settingsNamespace,
+      name: SETTINGS_CONFIG_MAP,
+    });
+    const resource = configMap && (await servedClusters(pass));
+    if (!configMap || !resource) return;
+    const settings = parseSettings(configMap);
+    if (settings.problem !== undefined) throw new Failure("BadSetting", settings.problem);
+
+    const of = asked && targetsByKind(pass, asked, [resource, NAMESPACES]);
+    const targets = of && [
+      ...of(resource),
+      ...of(NAMESPACES).map(({ namespace }) => ({ kind: resource.kind, namespace })),
+    ];
+    const clusters = await select<Declared>(pass, resource, targets);
+    const site = new Site(pass, settings.value, resource);
+    if (!targets) site.knowAll(clusters.flatMap(({ object }) => object ?? []));
+    if (clusters.length >= MANY) await pass.listNamespaces();
+    try {
+      await convergeInStages(pass, clusterReconciler(site), clusters, () => 1);
+      if (!targets) await converge(pass, clusterReconciler(site), await vanished(site, clusters));
+    } finally {
+      await site.close();
+    }
+  },
+};
+
+async function servedClusters({ kube }: Pass): Promise<Resource | undefined> {
+  const inVersion = (version: string) =>
+    kube.discover({ ...CAPI_CLUSTERS, apiVersion: `${groupOf(CAPI_CLUSTERS)}/${version}` });
+  return (await inVersion("v1beta2")) ?? inVersion("v1beta1");
+}
+
+/** Clusters that are gone, as when a finalizer was removed by hand, but still have tokens of ours. */
+async function vanished(site: Site, listed: readonly Item<Declared>[]): Promise<Item<Declared>[]> {
+  const present = new Set(listed.map(keyOf));
+  // With any Cluster listed, a failure to list the tokens is in the report already.
+  const tokens = await site
+    .tokens()
+    .catch((error) => (listed.length > 0 ? undefined : Promise.reject(error)));
+  const holders = (tokens?.all ?? []).flatMap((token) => {
+    const ref = madeFor(token, site.pass.cluster);
+    return ref && token.labels.cluster === registerName(site.settings, ref.name) && !present.has(keyOf(ref))
+      ? [ref]
+      : [];
+  });
+  return uniqueBy(holders, keyOf);
+}

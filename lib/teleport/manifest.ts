@@ -1,0 +1,44 @@
+import { CAPI_CLUSTERS, groupOf, type Resource } from "../kube/resources.ts";
+import type { JobManifest } from "../reconcile/job.ts";
+
+export const SETTINGS_CONFIG_MAP = "teleport-operator";
+export const IDENTITY_SECRET = "identity-output";
+
+export const HELM_RELEASES: Resource = {
+  apiVersion: "helm.toolkit.fluxcd.io/v2",
+  kind: "HelmRelease",
+  plural: "helmreleases",
+};
+export const APPS: Resource = {
+  apiVersion: "application.giantswarm.io/v1alpha1",
+  kind: "App",
+  plural: "apps",
+};
+
+const editing = (resource: Resource) => ({
+  apiGroups: [groupOf(resource)],
+  resources: [resource.plural],
+  verbs: ["get", "list", "update"],
+});
+
+export const teleportManifest: JobManifest = {
+  name: "teleport",
+  kinds: [],
+  watches: [{ resource: CAPI_CLUSTERS, verbs: ["create", "delete"], admission: true }],
+  clusterRules: [editing(CAPI_CLUSTERS), { apiGroups: [""], resources: ["namespaces"], verbs: ["list"] }],
+  namespaceRules: [
+    {
+      apiGroups: [""],
+      resources: ["secrets", "configmaps"],
+      verbs: ["get", "list", "create", "update", "delete"],
+    },
+    { apiGroups: [""], resources: ["events"], verbs: ["get", "create"] },
+    editing(HELM_RELEASES),
+    editing(APPS),
+  ],
+  settingsRules: [
+    { apiGroups: [""], resources: ["configmaps"], resourceNames: [SETTINGS_CONFIG_MAP], verbs: ["get"] },
+    { apiGroups: [""], resources: ["secrets"], resourceNames: [IDENTITY_SECRET], verbs: ["get"] },
+  ],
+  vaultRules: {},
+};

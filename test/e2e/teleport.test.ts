@@ -1,0 +1,42 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CAPI_CLUSTERS, CONFIG_MAPS } from "../../lib/kube/resources.ts";
+import { cli, until } from "../support/basics.ts";
+import { startCluster } from "../support/cluster.ts";
+import { installKind } from "../support/kinds.ts";
+import { teleportSite } from "../support/teleport-site.ts";
+
+const OLD_CLUSTERS = { ...CAPI_CLUSTERS, apiVersion: "cluster.x-k8s.io/v1beta1" };
+const NOTHING = { ready: 0, waiting: 0, stalled: 0, failed: 0, remaining: 0, changes: [], problems: [] };
+
+for (const [trigger, resource] of [
+  ["admission", OLD_CLUSTERS],
+  ["audit", CAPI_CLUSTERS],
+]) {
+  test(`under named namespaces, ${trigger} alone handles a new and a deleted ${resource.apiVersion} Cluster`, async (t) => {
+    const cluster = await startCluster([trigger]);
+    t.after(() => cluster.stop());
+    await cluster.space(undefined, "operator");
+    const { space, teleport } = await teleportSite(cluster, undefined, "operator");
+    t.after(teleport.stop);
+    assert.deepEqual(await cluster.functions.invoke("teleport", {}), NOTHING);
+    const flags = [
+      "-n",
+      space.name,
+      "--teleport-namespace",
+      "operator",
+      ...(trigger === "audit" ? ["--no-admission"] : []),
+    ];
+    assert.equal((await cli(["connect", ...flags], { env: cluster.env })).code, 0);
+    assert.deepEqual([await cluster.functions.invoke("teleport", {}), teleport.calls], [NOTHING, []]);
+
+    await installKind(cluster.kube, resource);
+    await space.add("c", {}, resource);
+    await until("both tokens", async () => (await space.tokens("c")).every(teleport.find));
+    await cluster.functions.idle();
+    await space.assertQuiet();
+    await space.delete(resource, "c");
+    await until("the Cluster to go", async () => !(await space.get(resource, "c")));
+    assert.deepEqual([teleport.live(), await space.list(CONFIG_MAPS)], [[], []]);
+  });
+}

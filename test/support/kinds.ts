@@ -1,0 +1,16 @@
+import { CRDS } from "../../lib/connect/crds.ts";
+import { until } from "./basics.ts";
+
+/** Another project's kind, with any content allowed. */
+export async function installKind(kube, { apiVersion, kind, plural }, scope = "Namespaced") {
+  const [group, name] = apiVersion.split("/");
+  const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
+  const spec = {
+    group,
+    scope,
+    names: { kind, plural },
+    versions: [{ name, served: true, storage: true, schema }],
+  };
+  await kube.create(CRDS, { metadata: { name: `${plural}.${group}` }, spec });
+  await until(kind, () => kube.discover({ apiVersion, kind }));
+}
