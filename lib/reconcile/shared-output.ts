@@ -82,8 +82,6 @@ async function rebuild(pass: Pass, output: Output, render: Render, gap?: Gap): P
       );
       if (pass.dryRun) return existing;
       rivalsNeeded = 1;
-      // Our change is in. Whoever keeps changing the sources rebuilds too.
-      if (round >= MAX_ROUNDS / 2) return existing;
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;
     }

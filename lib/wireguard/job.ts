@@ -16,6 +16,9 @@ import { claimRules } from "./peers.ts";
 import { Relay, type Relays } from "./relay.ts";
 import { RELAY, SECRET_SUFFIX, vpnConfig, type VPNConfig } from "./schema.ts";
 
+// A peer that gets a freed route changes the clients' configs in turn.
+const FOLLOW_UPS = 3;
+
 const everyPeerIn = (namespace: string): Target => ({ kind: vpnConfig.kind, namespace });
 const isClient = ({ spec }: VPNConfig) => typeof spec?.role === "string" && /client/i.test(spec.role);
 
@@ -46,13 +49,16 @@ export const wireguardJob: Job = {
     for (const namespace of new Set(swept)) await refresh(relays(namespace));
 
     // Own writes wake nothing: clients need the new routes, and a refused peer may fit now.
-    const affected = [...known.values()].filter(({ affectsOthers }) => affectsOthers && !pass.dryRun);
-    const neighbours = await select<VPNConfig>(
-      pass,
-      vpnConfig,
-      affected.map(({ namespace }) => everyPeerIn(namespace)),
-    );
-    await convergePeers(neighbours.filter(({ object }) => object && dependsOnOthers(object)));
+    for (let round = 0; round < FOLLOW_UPS && !pass.dryRun; round++) {
+      const affected = [...known.values()].filter(({ affectsOthers }) => affectsOthers);
+      for (const relay of affected) relay.affectsOthers = false;
+      const neighbours = await select<VPNConfig>(
+        pass,
+        vpnConfig,
+        affected.map(({ namespace }) => everyPeerIn(namespace)),
+      );
+      await convergePeers(neighbours.filter(({ object }) => object && dependsOnOthers(object)));
+    }
   },
 };
 

@@ -64,22 +64,45 @@ async function placeIn(
   return allocator.fromPool(POOL, { networks: [network], reserved }, name);
 }
 
-function problemWith({ address = [], routes }: VPNSpec, { pool, host }: Settings): string | undefined {
+function problemWith({ address = [], routes }: VPNSpec, settings: Settings): string | undefined {
+  const { pool } = settings;
   const poolText = pool.map(formatPrefix).join(", ");
   const outside = address.find((asked) => !isAssignable(pool, asked));
   if (outside) {
     return `spec.address: ${formatAddress(outside)} is not for peers: use one within ${poolText}, but not the relay's, the network's or the last`;
   }
-  for (const route of routes) {
-    const field = `spec.routes: ${formatPrefix(route)}`;
-    if (!pool.some(({ family }) => family === route.family))
-      return `${field} needs an IPv${route.family} network in the pool: add one`;
-    if (pool.some((network) => overlaps(network, route)))
-      return `${field} overlaps the pool ${poolText}: narrow it`;
-    if (isIP(host) && contains(route, parseAddress(host)))
-      return `${field} holds the relay's endpoint, so clients would lose it: narrow it`;
-  }
+  return routes.map((route) => problemWithRoute(route, settings)).find(Boolean);
+}
+
+export function problemWithRoute(route: Prefix, { pool, host }: Settings): string | undefined {
+  const field = `spec.routes: ${formatPrefix(route)}`;
+  const clash = pool.find((network) => overlaps(network, route));
+  if (!pool.some(({ family }) => family === route.family))
+    return `${field} needs an IPv${route.family} network in the pool: add one`;
+  if (clash) return `${field} overlaps the pool ${formatPrefix(clash)}: narrow it`;
+  const holdsEndpoint = isIP(host) && contains(route, parseAddress(host));
+  return holdsEndpoint
+    ? `${field} holds the relay's endpoint, so clients would lose it: narrow it`
+    : undefined;
+}
+
+/** Holds a key and routes against the other peers of this pass, which the relay's Secret does not show yet. */
+export function reserve({ intents }: Relay, name: string, peer: Peer): Halt | undefined {
+  const own = intents.at([name]);
+  const refusal = intents.refusalOf(peer, own);
+  if (refusal && refusal.over !== "size") return taken(refusal, refusal.holder.addresses[0] ?? "");
+  if (own) intents.remove(own);
+  intents.add({ ...peer, addresses: [name] });
   return undefined;
+}
+
+function taken({ over, what }: { over: string; what: string }, holder: string): Halt {
+  return over === "route"
+    ? stalled(
+        "RouteTaken",
+        `spec.routes: ${what} is held by VPNConfig ${holder}: remove it from one of the two`,
+      )
+    : stalled("KeyTaken", `the public key is held by VPNConfig ${holder}: give each peer a key of its own`);
 }
 
 /** Why the relay would not take this peer in place of the entry at `ownAddresses`. */
@@ -115,11 +138,5 @@ export async function whyRefused(
     if (halt) return halt;
     throw new Conflict("the relay changed meanwhile");
   }
-  const holder = `VPNConfig ${claim.spec.holder.name}`;
-  return refusal.over === "route"
-    ? stalled(
-        "RouteTaken",
-        `spec.routes: ${refusal.what} is held by ${holder}: remove it from one of the two`,
-      )
-    : stalled("KeyTaken", `the public key is held by ${holder}: give each peer a key of its own`);
+  return taken(refusal, claim.spec.holder.name);
 }

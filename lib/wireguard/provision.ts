@@ -1,17 +1,18 @@
 // Gives a peer its addresses, key and Secret, and records it for the relay.
 import { claimWitness, newClaim, wasRestored, withSpec } from "../addresses/claim.ts";
-import { formatAddress, formatPrefix, parseAddress } from "../addresses/ip.ts";
+import { formatAddress, formatPrefix, parseAddress, parsePrefix } from "../addresses/ip.ts";
 import { sameJson } from "../common/collections.ts";
 import { timestamp } from "../common/time.ts";
 import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { Halt } from "../reconcile/outcome.ts";
 import { publish, writeOutput, type Output } from "../reconcile/outputs.ts";
+import type { Cluster } from "./clusters.ts";
 import { distinct } from "./delivery/deliver.ts";
 import type { Destination } from "./delivery/store.ts";
 import { keyPairOf, randomKey, type KeyPair } from "./keys.ts";
 import { currentClaim, POOL, type PeerClaim, type WantedPeer } from "./peers.ts";
-import { place, whyRefused } from "./placement.ts";
+import { place, problemWithRoute, reserve, whyRefused } from "./placement.ts";
 import type { Relay, RelayView } from "./relay.ts";
 import { deliveriesOf } from "./removal.ts";
 import { readPeerConfig, renderPeerConfig } from "./render.ts";
@@ -26,7 +27,10 @@ export interface Subject {
   readonly config: VPNConfig;
   readonly spec: VPNSpec;
   readonly claims: readonly PeerClaim[];
+  readonly cluster?: Cluster;
   readonly secret?: DataObject;
+  /** Why `spec` is what the peer had before, and not what its object asks for. */
+  readonly refusedEdit?: Halt;
   readonly destinations: readonly Destination[];
   /** Why a destination in the spec is not among them. */
   readonly undeliverable?: Halt;
@@ -83,11 +87,11 @@ export async function provision(subject: Subject): Promise<Provisioned | Halt> {
       client: spec.role === "client",
       enabled: spec.enabled,
     };
-    // An edit that would be refused changes nothing, so the peer stays on the relay as it was.
     const refusal =
       peer.enabled &&
       !sameJson(peer, recorded?.peer) &&
-      (await whyRefused(relay, view, name, peer, recorded?.peer?.addresses ?? addresses));
+      ((await whyRefused(relay, view, name, peer, recorded?.peer?.addresses ?? addresses)) ??
+        reserve(relay, name, peer));
     if (refusal) return refusal;
     // Backwards, so that the record never names an address that is not won yet.
     for (const [index, { address, claim }] of [...offers.entries()].reverse()) {
@@ -125,11 +129,29 @@ export async function provision(subject: Subject): Promise<Provisioned | Halt> {
   const active: [PeerClaim, ...PeerClaim[]] = [await book.save(withSpec(first, { holder, data }), first)];
   for (const claim of rest) active.push(await book.save(withSpec(claim, { holder, data: {} }), claim));
   if (!sameJson(peer, recorded?.peer)) {
-    if (recorded || peer.routes.length > 0) relay.affectsOthers = true;
+    if (recorded) relay.affectsOthers = true;
     if (!reason) pass.changed("update", { ...holder, namespace }, "PeerChanged");
   }
   relay.touch();
   return { peer, text, secret, active, rotateAt: spec.rotateEvery && madeAt + spec.rotateEvery };
+}
+
+/** The spec with the address, key, routes and role that the peer already has, if it has any. */
+export function formerSpec({ config, spec, view, claims, secret }: Subject): VPNSpec | undefined {
+  const current = currentClaim(claims);
+  const { peer } = current?.spec.data ?? {};
+  if (!current || !peer || (current.spec.holder.uid !== config.metadata.uid && !wasRestored(current, secret)))
+    return undefined;
+  const { privateKey } = readPeerConfig(secretText(secret, CONFIG_FILE) ?? "");
+  const keepsOwnKey = !privateKey && (spec.publicKey !== undefined || secret !== undefined);
+  return {
+    ...spec,
+    enabled: spec.enabled && peer.enabled,
+    role: peer.client ? "client" : "site",
+    address: undefined,
+    routes: peer.routes.map(parsePrefix).filter((route) => !problemWithRoute(route, view.settings)),
+    publicKey: keepsOwnKey ? peer.publicKey : undefined,
+  };
 }
 
 /** Before the Secret forgets their former UIDs, restored claims take on the holder's new one. */

@@ -38,6 +38,8 @@ function gapBetweenWrites(stored: DataObject): number {
 export class Relay extends Holders<PeerRecord> {
   /** Set by a change that clients' configs, or peers that were refused, may depend on. */
   affectsOthers = false;
+  /** What peers have set out to get in this pass, each under its name in place of an address. */
+  readonly intents = new Roster();
   readonly #output: Output;
   readonly #shared: SharedOutput;
   readonly #views = new WeakMap<object, Promise<RelayView | Halt>>();
@@ -80,8 +82,7 @@ export class Relay extends Holders<PeerRecord> {
       refuseForeign(this.#output, stored) ?? (await loadSettings(this.pass.kube, this.namespace));
     if (settings instanceof Halt) return settings;
     const standing = readRelayConfig(secretText(stored, CONFIG_FILE) ?? "");
-    const stranded =
-      !sameJson(standing?.pool, settings.pool) && strandedBy(settings.pool, await this.#claims());
+    const stranded = !sameJson(standing?.pool, settings.pool) && strandedBy(settings, await this.#claims());
     const keys = stranded || (await this.#keysFor(stored));
     return keys instanceof Halt ? keys : { settings, keys, roster: new Roster(standing?.peers) };
   }
@@ -90,15 +91,19 @@ export class Relay extends Holders<PeerRecord> {
   async #render(existing: DataObject | undefined): Promise<Files | Halt | undefined> {
     const [asked, claims] = await Promise.all([loadSettings(this.pass.kube, this.namespace), this.#claims()]);
     const standing = readRelayConfig(secretText(existing, CONFIG_FILE) ?? "");
-    const unusable = asked instanceof Halt ? asked : strandedBy(asked.pool, claims);
+    const unusable = asked instanceof Halt ? asked : strandedBy(asked, claims);
     const settings = unusable ? standing : (asked as Settings);
     if (!settings) return existing && unusable;
     const keys = await this.#keysFor(existing);
     if (keys instanceof Halt) return keys;
-    const inPool = enabledPeers(claims).filter(({ addresses }) =>
-      addresses.every((text) => isAssignable(settings.pool, parseAddress(text))),
-    );
-    const peers = admit(inPool, new Roster(standing?.peers));
+    const inPool = enabledPeers(claims).flatMap((peer) => {
+      const addresses = peer.addresses.filter((text) => isAssignable(settings.pool, parseAddress(text)));
+      const routes = peer.routes.filter((route) => !isInPool(settings.pool, route));
+      return addresses.length > 0 ? [{ ...peer, addresses, routes }] : [];
+    });
+    const before = new Roster(standing?.peers);
+    const peers = admit(inPool, before);
+    if (!sameJson(before.routes, new Roster(peers).routes)) this.affectsOthers = true;
     return {
       [CONFIG_FILE]: renderRelayConfig(peers, settings, keys),
       [RULES_FILE]: renderRelayRules(peers, settings),
@@ -122,11 +127,14 @@ export function overlaps(a: Prefix, b: Prefix): boolean {
   return contains(a, b) || contains(b, a);
 }
 
-function strandedBy(pool: readonly Prefix[], claims: readonly PeerClaim[]): Halt | undefined {
+function isInPool(pool: readonly Prefix[], route: string): boolean {
+  return pool.some((network) => overlaps(network, parsePrefix(route)));
+}
+
+function strandedBy({ pool, renumber }: Settings, claims: readonly PeerClaim[]): Halt | undefined {
+  if (renumber) return undefined;
   const stranded = claims.flatMap(({ spec: { address, holder, data } }) => {
-    const routes =
-      data.peer?.routes.filter((route) => pool.some((network) => overlaps(network, parsePrefix(route)))) ??
-      [];
+    const routes = data.peer?.enabled ? data.peer.routes.filter((route) => isInPool(pool, route)) : [];
     return [...(isAssignable(pool, parseAddress(address)) ? [] : [address]), ...routes].map(
       (what) => `${what} (${holder.name})`,
     );
@@ -136,6 +144,6 @@ function strandedBy(pool: readonly Prefix[], claims: readonly PeerClaim[]): Halt
   const what = `${pool.map(formatPrefix).join(", ")} would strand ${stranded.slice(0, NAMED_IN_MESSAGE).join(", ")}${more}`;
   return stalled(
     "PoolStrands",
-    `ConfigMap ${POOL_CONFIG_MAP}: ${what}: set it back, or delete those VPNConfigs`,
+    `ConfigMap ${POOL_CONFIG_MAP}: ${what}: set it back, or add renumber: "true" to give them new addresses`,
   );
 }

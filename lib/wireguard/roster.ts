@@ -106,21 +106,28 @@ export class Roster<T extends Peer = Peer> {
 export function admit<T extends Peer>(wanted: readonly T[], standing: Roster): T[] {
   const next = new Roster<T>();
   const kept = new Map<T, T>();
-  const keepsKey = (peer: T) => standing.withKey(peer.publicKey) === standing.at(peer.addresses);
-  const incumbents = wanted.filter((peer) => standing.at(peer.addresses));
-  for (const peer of [...incumbents.filter(keepsKey), ...incumbents.filter((other) => !keepsKey(other))]) {
-    const had = standing.at(peer.addresses);
-    const retained = {
-      ...peer,
-      addresses: peer.addresses.filter((address) => had?.addresses.includes(address)),
-      routes: peer.routes.filter((route) => had?.routes.includes(route)),
-    };
-    if (next.refusalOf(retained)) continue;
+  // A peer that has moved is still known by its key, unless that entry is another's by address.
+  const claimed = new Set(wanted.map((peer) => standing.at(peer.addresses)));
+  const incumbents = wanted.flatMap((peer) => {
+    const byKey = standing.withKey(peer.publicKey);
+    const had = standing.at(peer.addresses) ?? (claimed.has(byKey) ? undefined : byKey);
+    return had ? [{ peer, had, rank: Number(had.publicKey !== peer.publicKey) }] : [];
+  });
+  for (const { peer, had } of incumbents.sort((a, b) => a.rank - b.rank)) {
+    const stillHeld = peer.addresses.filter((address) => had.addresses.includes(address));
+    const retained = [peer.publicKey, had.publicKey]
+      .map((publicKey) => ({
+        ...peer,
+        publicKey,
+        addresses: stillHeld.length > 0 ? stillHeld : peer.addresses,
+        routes: peer.routes.filter((route) => had.routes.includes(route)),
+      }))
+      .find((candidate) => !next.refusalOf(candidate));
+    if (!retained) continue;
     next.add(retained);
     kept.set(peer, retained);
   }
-  // A peer that moved to another address is still known by its key, and goes before strangers.
-  const rank = (peer: T) => (kept.has(peer) ? 1 : standing.withKey(peer.publicKey) ? 0 : 2);
+  const rank = (peer: T) => Number(!kept.has(peer));
   for (const peer of wanted.toSorted((a, b) => rank(a) - rank(b))) {
     const own = kept.get(peer);
     if (next.refusalOf(peer, own)) continue;

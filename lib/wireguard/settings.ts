@@ -21,6 +21,8 @@ import { POOL_CONFIG_MAP, RELAY } from "./schema.ts";
 export interface Settings {
   /** One network of each family, IPv4 first. */
   readonly pool: readonly Prefix[];
+  /** Lets a pool take effect that moves peers to new addresses. */
+  readonly renumber: boolean;
   readonly host: string;
   readonly port: number;
   readonly listenPort: number;
@@ -49,7 +51,8 @@ export function settingsOf(configMap: DataObject | undefined, service: Service |
   const pool = check(poolField, configMap.data?.cidr, `ConfigMap ${POOL_CONFIG_MAP}: data.cidr`);
   if (pool.problem !== undefined) return stalled("InvalidPool", pool.problem);
   const endpoint = endpointOf(service);
-  return endpoint instanceof Halt ? endpoint : { pool: pool.value, ...endpoint };
+  const renumber = configMap.data?.renumber?.trim().toLowerCase() === "true";
+  return endpoint instanceof Halt ? endpoint : { pool: pool.value, renumber, ...endpoint };
 }
 
 const poolField = parsed((text) =>
@@ -70,7 +73,7 @@ const poolField = parsed((text) =>
   ),
 );
 
-function endpointOf({ spec, status }: Service): Omit<Settings, "pool"> | Halt {
+function endpointOf({ spec, status }: Service): Omit<Settings, "pool" | "renumber"> | Halt {
   const udp = spec?.ports?.filter(({ protocol }) => protocol === "UDP") ?? [];
   const chosen = udp.find(({ name }) => name === "wireguard") ?? udp[0];
   if (!chosen) return stalled("InvalidRelay", `Service ${RELAY} has no UDP port: add one`);

@@ -55,6 +55,17 @@ export async function teleportSite(cluster, t, namespace = "meshwarden") {
       metadata: { namespace, name: "identity-output" },
       data: { identity: btoa(text) },
     });
-  await Promise.all([configure({}), setIdentity(await teleport.identity())]);
+  await configure({});
+  await setIdentity(await teleport.identity());
+  // A Cluster that an earlier test left would share its register name with a later one.
+  t?.after(async () => {
+    for (const { metadata, ...rest } of await cluster.kube.list(CAPI_CLUSTERS)) {
+      const released = await cluster.kube.update(CAPI_CLUSTERS, {
+        ...rest,
+        metadata: { ...metadata, finalizers: [] },
+      });
+      await cluster.kube.delete(CAPI_CLUSTERS, released.metadata);
+    }
+  });
   return { teleport, configure, setIdentity, space: await cluster.space(t, undefined, TeleportSpace) };
 }

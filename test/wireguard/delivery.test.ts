@@ -257,3 +257,40 @@ test("a namespace that is being deleted is cleaned up after, and not held up", a
   await space.sweep();
   assert.deepEqual([await space.list(vpnConfig), await published(space, "a")], [[], undefined]);
 });
+
+test("a delivery that is overtaken by the deletion is taken back", async (t) => {
+  const { space, google } = await withGoogle(t);
+  google.faults.push({ on: /POST .*secrets$/, status: "RESOURCE_EXHAUSTED", times: 2 });
+  await space.peer("a", { deliverTo: TO_GOOGLE });
+  const slow = space.sweep();
+  await until("the first refusal", () => google.faults[0].times < 2);
+  await space.remove("a").then(() => space.sweep());
+  assert.deepEqual(await space.list(vpnConfig), []);
+  await slow;
+  assert.deepEqual(
+    [google.calls.some(({ call }) => call.endsWith("addVersion")), google.secrets.size],
+    [true, 0],
+  );
+});
+
+test("an old config put back in Vault is replaced, and a former store that keeps failing is given up", async (t) => {
+  const { space, google } = await withGoogle(t);
+  await space.peer("a", { deliverTo: TO_GOOGLE }).then(() => space.sweep());
+  google.faults.push({ on: /secrets/, status: "UNAVAILABLE", times: Infinity });
+  await space.setSpec("a", { deliverTo: { vault: { path: "a" } } }).then(() => space.sweep());
+  assert.equal((await space.status("a")).reason, "CleanupFailed");
+  await space.sweep({ ahead: 2 * HOUR });
+  assert.deepEqual(
+    [(await space.status("a")).reason, (await space.list(EVENTS))[0].reason],
+    ["Configured", "Orphaned"],
+  );
+  const { value, version } = await published(space, "a");
+  await writeRecord(
+    cluster.vault,
+    `published/local/${space.name}/a`,
+    { ...value, "wg0.conf": "older" },
+    version,
+  );
+  await space.sweep();
+  assert.deepEqual((await published(space, "a")).value, value);
+});

@@ -340,3 +340,71 @@ test("a dry run writes nothing, and no key reaches a log, status or claim", asyn
   ]);
   assert.deepEqual([secrets.length > 100, secrets.filter((key) => shown.includes(key))], [true, []]);
 });
+
+test("clashing edits that land together drop nobody, and the loser still follows the relay and rotates", async (t) => {
+  const { publicKey } = keyPairOf(randomKey());
+  for (const edit of [
+    () => ({ publicKey, rotateEvery: undefined }),
+    (last) => ({ address: `10.8.9.${last}`, routes: ["192.168.0.0/24"] }),
+  ]) {
+    const space = await vpn(cluster, t);
+    for (const name of ["a", "b"]) await space.peer(name, { rotateEvery: "1d" });
+    await space.sweep();
+    const before = { a: await space.config("a"), b: await space.config("b") };
+    await Promise.all(["a", "b"].map((name, index) => space.setSpec(name, edit(index + 1))));
+    const [{ name: loser }] = (await space.sweep()).problems;
+    const status = await space.status(loser);
+    assert.deepEqual(
+      [await space.config(loser), status.condition("VPNConfigured").status],
+      [before[loser], "True"],
+    );
+    assert.ok((await space.relay()).keys.includes(status.publicKey));
+    await space.assertQuiet();
+
+    await space.edit(SERVICES, "wireguard-relay", ({ spec }) => (spec.externalIPs = ["192.0.2.9"]));
+    await space.sweep({ ahead: 2 * DAY });
+    const { Endpoint, PrivateKey } = await space.config(loser);
+    assert.deepEqual(
+      [Endpoint, PrivateKey === before[loser].PrivateKey],
+      ["192.0.2.9:51820", !edit(1).address],
+    );
+    assert.ok((await space.relay()).keys.includes(keyPairOf(PrivateKey).publicKey));
+    await space.pause();
+  }
+});
+
+test("clients follow a route that is handed over, or that the endpoint moves into", async (t) => {
+  const space = await vpn(cluster, t);
+  await space.peer("ops", { role: "client" });
+  for (const name of ["a", "b"])
+    await space.peer(name, { routes: ["192.168.0.0/24"] }).then(() => space.sweep());
+  await space.remove("a").then(() => space.worker()({ targets: [space.target("a")] }));
+  assert.equal((await space.config("ops")).AllowedIPs, "10.8.0.0/16, 192.168.0.0/24");
+  await space.edit(SERVICES, "wireguard-relay", ({ spec }) => (spec.externalIPs = ["192.168.0.5"]));
+  await space.sweep();
+  assert.deepEqual(
+    [(await space.config("ops")).AllowedIPs, (await space.config("b")).Endpoint, await reasonOf(space, "b")],
+    ["10.8.0.0/16", "192.168.0.5:51820", "OutsidePool"],
+  );
+  await space.assertQuiet();
+});
+
+test("renumber lets a pool move or lose a family, with the same keys; a disabled peer's routes strand nothing", async (t) => {
+  const space = await vpn(cluster, t, "10.8.0.0/24,fd08::/64");
+  await space.peer("a");
+  await space.peer("off", { enabled: false, routes: ["10.8.1.0/24"] }).then(() => space.sweep());
+  const { PrivateKey } = await space.config("a");
+  await space.setPool("10.8.0.0/16,fd08::/64").then(() => space.sweep());
+  assert.equal(await reasonOf(space, "a"), "Configured");
+  await space.remove("off");
+  for (const cidr of ["10.8.0.0/16", "172.16.0.0/24"]) {
+    await space.edit(CONFIG_MAPS, "vpn-cidr", (map) => (map.data = { cidr, renumber: "true" }));
+    await space.sweep();
+    await space.assertSound(["a"]);
+    assert.deepEqual(
+      [(await space.config("a")).AllowedIPs, (await space.config("a")).PrivateKey],
+      [cidr, PrivateKey],
+    );
+    await space.assertQuiet();
+  }
+});

@@ -63,10 +63,8 @@ test("the pool and endpoint are read as people write them", () => {
     { protocol: "UDP", port: 53 },
     { name: "wireguard", protocol: "UDP", port: 443, targetPort: 51820 },
   ];
-  assert.deepEqual(
-    { ...settingsFor("10.8.0.0/16", { hostname: "LB.example.com" }, ports), pool: 0 },
-    { pool: 0, host: "lb.example.com", port: 443, listenPort: 51820 },
-  );
+  const { host, port, listenPort } = settingsFor("10.8.0.0/16", { hostname: "LB.example.com" }, ports);
+  assert.deepEqual([host, port, listenPort], ["lb.example.com", 443, 51820]);
   assert.equal(settingsFor("10.8.0.0/16", {}).reason, "NoEndpoint");
   assert.match(settingsFor("10.8.0.0/16", undefined, ports.slice(0, 1)).message, /no UDP port/);
 });

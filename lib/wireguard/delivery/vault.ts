@@ -35,7 +35,11 @@ export const vaultStore: Store<VaultDestination> = {
   },
 };
 
-export async function isDelivered(sender: Sender, destination: VaultDestination): Promise<boolean> {
+export async function deliveredToVault(
+  sender: Sender,
+  destination: VaultDestination,
+): Promise<string | undefined> {
   const { value, foreign } = await read(sender, destination);
-  return !!value?.[CONFIG_FILE] && !foreign;
+  const config = value?.[CONFIG_FILE];
+  return !foreign && typeof config === "string" ? config : undefined;
 }
