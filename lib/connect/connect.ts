@@ -72,8 +72,9 @@ export async function connect(
   const rights = manifests.flatMap((job) => rbacOf(job, identity));
   for (const [resource, object] of rights) await steps.apply(kube, resource, object);
   await pruneBindings(kube, rights, steps);
+  const reach = { ...serverOf(kube, options), ...identity, functions: { url: options.url, ca: options.ca } };
   for (const { name } of manifests) {
-    const access = { ...serverOf(kube, options), ...identity, token: await accountToken(kube, name, steps) };
+    const access = { ...reach, token: await accountToken(kube, name, steps) };
     await ensureRecord(vault, steps, accessPath(cluster, name), access satisfies AccessRecord);
   }
 

@@ -4,6 +4,7 @@ import { uniqueBy } from "../common/collections.ts";
 import { groupOf, type Resource } from "../kube/resources.ts";
 import { subjectsOf, userOf } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
+import type { FunctionsAddress } from "../reconcile/pass.ts";
 import { AUDIT_VERBS, watchesOf } from "../triggers/audit.ts";
 import { declaredKinds } from "./crds.ts";
 import type { Wanted } from "./rbac.ts";
@@ -14,11 +15,7 @@ export const VALIDATING_WEBHOOKS: Resource = {
   plural: "validatingwebhookconfigurations",
 };
 
-export interface HookTarget {
-  /** Where the functions answer, without a trailing slash. */
-  readonly url: string;
-  /** PEM, if the URL's certificate is not publicly trusted. */
-  readonly ca?: string;
+export interface HookTarget extends FunctionsAddress {
   readonly cluster: string;
   readonly token: string;
 }

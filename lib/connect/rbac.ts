@@ -1,7 +1,7 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import type { Access } from "../kube/connection.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
-import { serviceAccountOf, SYSTEM_NAMESPACE, type JobManifest } from "../reconcile/job.ts";
+import { serviceAccountOf, SYSTEM_NAMESPACE, type ClusterRights } from "../reconcile/job.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
 import { GROUP } from "../reconcile/kind.ts";
 
@@ -25,7 +25,7 @@ export type Wanted = readonly [Resource, KubeObject & Record<string, unknown>];
 
 /** A function's identity and rights. Rights to Secrets are bound in `namespaces` only, or without it everywhere. */
 export function rbacOf(
-  job: JobManifest,
+  job: ClusterRights,
   { namespaces, referable = [], teleportNamespace = SYSTEM_NAMESPACE }: Omit<AccessRecord, keyof Access>,
 ): Wanted[] {
   const account = serviceAccountOf(job.name);

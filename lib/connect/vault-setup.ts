@@ -1,28 +1,18 @@
-import { manifests, WEBHOOKS } from "../catalog.ts";
+import { endpoints, manifests } from "../catalog.ts";
 import { sameJson } from "../common/collections.ts";
 import { Failure } from "../common/errors.ts";
-import type { VaultRule } from "../reconcile/job.ts";
+import type { VaultRules } from "../reconcile/job.ts";
 import { VaultError, type Vault } from "../vault/client.ts";
 import { readRecord, writeRecord, type Versioned } from "../vault/kv.ts";
 import { AWS_SERVER_ID } from "../vault/login.ts";
-import {
-  accessPath,
-  AWS_AUTH_MOUNT,
-  KV_MOUNT,
-  policyName,
-  TRANSIT_MOUNT,
-  webhookPath,
-} from "../vault/paths.ts";
+import { accessPath, AWS_AUTH_MOUNT, KV_MOUNT, policyName, TRANSIT_MOUNT } from "../vault/paths.ts";
 import { eventually, type Steps } from "./steps.ts";
 
 type Mounts = Record<string, { type: string; options?: { version?: string } | null } | undefined>;
 
 const READ = { capabilities: ["read"] };
 
-export function vaultPolicies(): Map<string, Record<string, VaultRule>> {
-  const webhooks = WEBHOOKS.map(
-    (name) => [name, { [`${KV_MOUNT}/data/${webhookPath("+")}`]: READ }] as const,
-  );
+export function vaultPolicies(): Map<string, VaultRules> {
   const workers = manifests.map(({ name, vaultRules }) => {
     const finding = { [`${KV_MOUNT}/metadata/clusters/`]: { capabilities: ["list"] } };
     return [
@@ -30,7 +20,7 @@ export function vaultPolicies(): Map<string, Record<string, VaultRule>> {
       { ...finding, [`${KV_MOUNT}/data/${accessPath("+", name)}`]: READ, ...vaultRules },
     ] as const;
   });
-  return new Map<string, Record<string, VaultRule>>([...webhooks, ...workers]);
+  return new Map([...endpoints.map(({ name, vaultRules }) => [name, vaultRules] as const), ...workers]);
 }
 
 /** The mounts and policies, which all clusters share. */

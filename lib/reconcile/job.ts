@@ -25,14 +25,12 @@ export interface VaultRule {
   readonly allowed_parameters?: Readonly<Record<string, readonly string[]>>;
 }
 
-/** What the webhooks and `connect` know of a job. It imports no reconciler, so their bundles stay small. */
-export interface JobManifest {
+/** What a function may do in a cluster. */
+export interface ClusterRights {
   /** The name of its function. */
   readonly name: string;
-  /** Validated by admission and watched by both webhooks. */
+  /** It reads these and writes their status. A job's are validated by admission and watched by both webhooks. */
   readonly kinds: readonly Kind[];
-  /** Other resources. */
-  readonly watches: readonly Watch[];
   /** Rights beyond those to its own kinds, in every namespace and in the connected ones. */
   readonly clusterRules: readonly V1PolicyRule[];
   readonly namespaceRules: readonly V1PolicyRule[];
@@ -40,11 +38,29 @@ export interface JobManifest {
   readonly settingsRules?: readonly V1PolicyRule[];
   /** Whether it reads the resources that `connect` allows a `clusterRef` to name. */
   readonly readsReferable?: boolean;
-  readonly vaultRules: Readonly<Record<string, VaultRule>>;
+}
+
+export type VaultRules = Readonly<Record<string, VaultRule>>;
+
+/** What the webhooks and `connect` know of a job. It imports no reconciler, so their bundles stay small. */
+export interface JobManifest extends ClusterRights {
+  /** Other resources. */
+  readonly watches: readonly Watch[];
+  readonly vaultRules: VaultRules;
+}
+
+/** A function that answers HTTP requests. */
+export interface EndpointManifest {
+  readonly name: string;
+  /** As API Gateway writes them: `POST /audit/{cluster}`. */
+  readonly routes: readonly string[];
+  readonly vaultRules: VaultRules;
 }
 
 export interface Job {
   readonly name: string;
+  /** Another job that depends on objects of `kind`. It is hinted for each namespace in which one changed. */
+  readonly feeds?: { readonly kind: string; readonly job: string };
   /** One pass over one cluster. Without targets, a sweep. */
   run(pass: Pass, targets: readonly Target[] | undefined): Promise<void>;
 }

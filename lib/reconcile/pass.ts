@@ -7,6 +7,14 @@ import type { Vault } from "../vault/client.ts";
 import { PAUSED } from "./kind.ts";
 import type { Subject, Tally } from "./report.ts";
 
+/** Where the functions answer HTTP requests. */
+export interface FunctionsAddress {
+  /** Without a trailing slash. */
+  readonly url: string;
+  /** PEM, if the URL's certificate is not publicly trusted. */
+  readonly ca?: string;
+}
+
 /** What `connect` stores for each function and cluster. */
 export interface AccessRecord extends Access {
   /** Where the function may touch Secrets. Absent: everywhere. */
@@ -15,6 +23,7 @@ export interface AccessRecord extends Access {
   readonly referable?: readonly string[];
   /** Where teleport-operator's ConfigMap and identity are. */
   readonly teleportNamespace?: string;
+  readonly functions?: FunctionsAddress;
   /** The UID of `kube-system`, by which `connect` knows the cluster again. */
   readonly clusterUid: string;
 }
@@ -24,6 +33,7 @@ export interface PassInput {
   readonly namespaces?: readonly string[];
   readonly referable?: readonly string[];
   readonly settingsNamespace: string;
+  readonly functions?: FunctionsAddress;
   readonly kube: Kube;
   readonly vault: Vault;
   readonly log: Log;
@@ -65,8 +75,10 @@ export function startPass(input: PassInput): Pass {
       tally.changes.push(change);
       if (!dryRun) log.info(`${action} ${kind} ${namespace}/${name}`, { ...change, ...details });
     },
-    isConnected: (namespace) => namespaces?.includes(namespace) ?? true,
+    isConnected: (namespace) => !namespace || (namespaces?.includes(namespace) ?? true),
     async stateOf(namespace, options) {
+      // A cluster-scoped object has no namespace.
+      if (!namespace) return "open";
       if (options?.fresh) seen.delete(namespace);
       const metadata = await metadataOf(namespace);
       if (metadata?.annotations?.[PAUSED] !== undefined) return "paused";

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import middy from "@middy/core";
 import type { Context } from "aws-lambda";
-import { sameJson } from "../common/collections.ts";
+import { sameJson, uniqueBy } from "../common/collections.ts";
 import { describeError, Failure } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
@@ -14,7 +14,7 @@ import { SYSTEM_NAMESPACE, type Job } from "./job.ts";
 import { startPass, type AccessRecord } from "./pass.ts";
 import { summarise, Tally, type Report } from "./report.ts";
 import type { Handler, Runtime } from "./runtime.ts";
-import { hintTargets, MAX_HOPS, parseTrigger, type Trigger } from "./trigger.ts";
+import { hintTargets, MAX_HOPS, parseTrigger, targetKey, type Trigger } from "./trigger.ts";
 
 // Counted back from the function's timeout: start nothing new, abort requests, give up on a reply.
 const STOP_STARTING = 8 * SECOND;
@@ -62,6 +62,7 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
         namespaces,
         referable,
         settingsNamespace,
+        functions: access.functions,
         kube,
         vault,
         log,
@@ -77,11 +78,20 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
       recordFailure(tally, log, error, cluster);
     }
     if (!dryRun && hop < MAX_HOPS) {
-      await hintTargets(runtime.hint, job.name, { cluster, hop: hop + 1 }, tally.remaining).catch((error) =>
+      await handOn({ cluster, hop: hop + 1 }, tally).catch((error) =>
         log.warn("could not hand the rest on; the schedule will do it", describeError(error)),
       );
     }
     return tally;
+  }
+
+  async function handOn(next: Trigger, { remaining, changes }: Tally): Promise<void> {
+    await hintTargets(runtime.hint, job.name, next, remaining);
+    if (!job.feeds) return;
+    const { kind } = job.feeds;
+    const changed = changes.filter((change) => change.kind === kind);
+    const targets = changed.map(({ namespace = "" }) => ({ kind, namespace }));
+    await hintTargets(runtime.hint, job.feeds.job, next, uniqueBy(targets, targetKey));
   }
 
   async function workOnAll(invocation: Invocation): Promise<Tally[]> {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
+import { endpoints } from "../catalog.ts";
 import { parseJson } from "../common/http.ts";
 import { parseTrigger } from "../reconcile/trigger.ts";
 import { jsonReply, MAX_BODY_BYTES, TOO_LARGE, type HttpEvent, type HttpReply } from "../triggers/webhook.ts";
@@ -23,17 +24,15 @@ export interface Listener {
 
 /** The routes of serverless.yml, and a health check. */
 export function functionRoutes(functions: Functions): Route[] {
+  const routes = endpoints.flatMap(({ name, routes }) =>
+    routes.map((route): Route => {
+      const [method = "", template = ""] = route.split(" ");
+      const path = new RegExp(`^${template.replaceAll(/\{(\w+)\}/g, "(?<$1>[^/]*)")}$`);
+      return { method, path, handle: (event) => functions.invoke(name, event) };
+    }),
+  );
   return [
-    {
-      method: "POST",
-      path: /^\/admission\/(?<cluster>[^/]+)(?:\/(?<token>[^/]*))?$/,
-      handle: (event) => functions.invoke("admission", event),
-    },
-    {
-      method: "POST",
-      path: /^\/audit\/(?<cluster>[^/]+)$/,
-      handle: (event) => functions.invoke("audit", event),
-    },
+    ...routes,
     { method: "GET", path: /^\/healthz$/, handle: async () => jsonReply(200, { ok: true }) },
   ];
 }
@@ -77,14 +76,21 @@ export async function listen(
 }
 
 async function answer(routes: readonly Route[], request: http.IncomingMessage): Promise<HttpReply> {
-  const [path = ""] = (request.url ?? "").split("?");
+  const [, path = "", query] = /^([^?]*)\??(.*)/.exec(request.url ?? "") ?? [];
   const route = routes.find((candidate) => candidate.path.test(path));
   if (!route) return jsonReply(404, { message: "no such route" });
   if (route.method !== request.method) return jsonReply(405, { message: `use ${route.method}` });
   const body = await readBody(request);
   if (body === undefined) return TOO_LARGE;
-  const headers = { authorization: request.headers.authorization };
-  return route.handle({ pathParameters: { ...route.path.exec(path)?.groups }, headers, body });
+  return route.handle({
+    pathParameters: { ...route.path.exec(path)?.groups },
+    queryStringParameters: Object.fromEntries(new URLSearchParams(query)),
+    headers: Object.fromEntries(
+      Object.entries(request.headers).map(([name, value]) => [name, String(value)]),
+    ),
+    requestContext: { http: { sourceIp: request.socket.remoteAddress ?? "" } },
+    body,
+  });
 }
 
 /** Undefined as soon as the body is known to be too large. The rest is discarded as it arrives. */

@@ -4,7 +4,7 @@ import { groupOf, NAMESPACES } from "../kube/resources.ts";
 import { userOf, type JobManifest, type Verb, type Watch } from "../reconcile/job.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
 import { hintTargets, isTarget, targetKey, type Target } from "../reconcile/trigger.ts";
-import { webhookHandler, type HttpEvent, type HttpReply } from "./webhook.ts";
+import { headerOf, webhookHandler, type HttpEvent, type HttpReply } from "./webhook.ts";
 
 const text = z.optional(z.string());
 
@@ -39,11 +39,7 @@ export function auditHandler(jobs: readonly JobManifest[], runtime: Runtime): Ha
     {
       name: "audit",
       body: z.object({ kind: z.literal("EventList"), items: z.nullable(z.array(AuditEvent)) }),
-      token({ headers }) {
-        const [, value] =
-          Object.entries(headers ?? {}).find(([name]) => name.toLowerCase() === "authorization") ?? [];
-        return /^\s*bearer\s+(\S+)\s*$/i.exec(value ?? "")?.[1];
-      },
+      token: (event) => /^\s*bearer\s+(\S+)\s*$/i.exec(headerOf(event, "authorization") ?? "")?.[1],
       async handle(cluster, { items }) {
         const stored = (items ?? []).filter(wasStored);
         const counts = await Promise.all(

@@ -12,8 +12,15 @@ import { tokenChecker } from "./tokens.ts";
 export const MAX_BODY_BYTES = 5_000_000;
 
 export type HttpEvent = Partial<
-  Pick<APIGatewayProxyEventV2, "pathParameters" | "headers" | "body" | "isBase64Encoded">
->;
+  Pick<
+    APIGatewayProxyEventV2,
+    "pathParameters" | "queryStringParameters" | "headers" | "body" | "isBase64Encoded"
+  >
+> & { readonly requestContext?: { readonly http?: { readonly sourceIp?: string } } };
+
+export function headerOf({ headers }: HttpEvent, name: string): string | undefined {
+  return Object.entries(headers ?? {}).find(([given]) => given.toLowerCase() === name)?.[1];
+}
 
 export interface HttpReply {
   readonly statusCode: number;
