@@ -19,6 +19,7 @@ data:
     from=${FROM:-/etc/relay} name=${INTERFACE:-wg0} work=$(mktemp -d) applied= addresses=
     conf=$work/$name.conf
     umask 077
+    only_in() { awk -v RS= 'NR == FNR { other[$0]; next } !($0 in other)' "$2" "$1"; }
     while :; do
       cp "$from/wg0.conf" "$conf"
       cp "$from/relay.nft" "$work/relay.nft"
@@ -31,8 +32,13 @@ data:
           wg-quick up "$conf"
           addresses=$(grep '^Address' "$conf")
         else
-          wg syncconf "$name" <(wg-quick strip "$conf")
-          # syncconf leaves routes alone, so add and remove those behind sites.
+          if [ -z "$(only_in "$work/last" "$conf")" ]; then
+            # Under syncconf wireguard-go rebinds its port, and can drop a packet.
+            wg addconf "$name" <(only_in "$conf" "$work/last")
+          else
+            wg syncconf "$name" <(wg-quick strip "$conf")
+          fi
+          # wg leaves routes alone, so add and remove those behind sites.
           wanted=$(sed -n 's/.*flags interval; elements = { [^,]*, \(.*\) };.*/\1/p' "$work/relay.nft" | tr -d , | xargs -rn1)
           for family in -4 -6; do
             ip $family route show dev "$name" proto boot | while read -r route _; do
@@ -42,6 +48,7 @@ data:
           sed "/./!d; s|.*|route replace & dev $name|" <<<"$wanted" | ip -batch -
         fi
         applied=$now
+        cp "$conf" "$work/last"
         echo "applied $(grep -c '^\[Peer\]' "$conf" || true) peers"
       fi
       sleep "${INTERVAL:-5}"

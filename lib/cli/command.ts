@@ -1,3 +1,4 @@
+import { createInterface } from "node:readline";
 import { parseArgs, type ParseArgsOptionsConfig } from "node:util";
 import type * as z from "zod/mini";
 import { Failure } from "../common/errors.ts";
@@ -47,6 +48,23 @@ export function flagValue<T>(flag: string, schema: z.ZodMiniType<T>, input: unkn
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
+}
+
+/** Undefined if the input ends first. */
+export async function ask(
+  question: string,
+  signal: AbortSignal,
+  { hidden = false } = {},
+): Promise<string | undefined> {
+  process.stderr.write(question);
+  // On a terminal, with no output to echo to, what is typed does not show.
+  const lines = createInterface({ input: process.stdin, signal, terminal: hidden && process.stdin.isTTY });
+  try {
+    for await (const line of lines) return line;
+    return undefined;
+  } finally {
+    lines.close();
+  }
 }
 
 export function table(rows: readonly (readonly string[])[]): string {

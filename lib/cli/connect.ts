@@ -12,11 +12,10 @@ import {
   auditPolicy,
 } from "../connect/hooks.ts";
 import { Steps } from "../connect/steps.ts";
-import { Kube } from "../kube/client.ts";
-import { Connection } from "../kube/connection.ts";
 import { progress } from "../tooling/child.js";
 import { operatorVault } from "../vault/login.ts";
-import { flagValue, parseFlags, print, table, UsageError, type Command } from "./command.ts";
+import { flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
+import { KUBE_FLAGS, operatorKube, printSteps } from "./operator.ts";
 
 const AUDIT_FOLDER = "/etc/kubernetes/meshwarden";
 
@@ -74,8 +73,7 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       "no-admission": { type: "boolean" },
       "rotate-token": { type: "boolean" },
       move: { type: "boolean" },
-      kubeconfig: { type: "string" },
-      context: { type: "string" },
+      ...KUBE_FLAGS,
       out: { type: "string" },
       "dry-run": { type: "boolean", default: false },
     });
@@ -105,20 +103,13 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
     };
     const dryRun = values["dry-run"];
     const vault = operatorVault(env).until(signal);
-    const kube = new Kube(Connection.fromKubeconfig({ file: values.kubeconfig, context: values.context }), {
-      signal,
-      dryRun,
-    });
+    const kube = operatorKube(values, signal);
     progress(
       `connecting ${kube.connection.config.getCurrentCluster()?.server} as cluster ${options.cluster}`,
     );
 
     const steps = new Steps(dryRun);
-    const connected = await connect(kube, vault, options, steps).finally(() => {
-      const verb = (action: string) =>
-        action === "unchanged" ? action : dryRun ? `would ${action}` : `${action}d`;
-      if (steps.done.length > 0) print(table(steps.done.map(({ action, what }) => [verb(action), what])));
-    });
+    const connected = await connect(kube, vault, options, steps).finally(() => printSteps(steps));
     showAuditSetUp(connected, dryRun ? undefined : values.out);
     return 0;
   },

@@ -24,3 +24,13 @@ export function describeError(error: unknown): { reason: string; message: string
   const timedOut = error.name === "AbortError" || error.name === "TimeoutError";
   return { reason: timedOut ? "OutOfTime" : "Unexpected", message: error.message };
 }
+
+/** For a command: the driver has retries of its own. */
+export async function retryConflicts<T>(work: () => Promise<T>, tries = 8): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof Conflict && tries > 1) return retryConflicts(work, tries - 1);
+    throw error;
+  }
+}

@@ -1,7 +1,7 @@
 // Installs everything that one cluster needs, in the cluster and in Vault. Running it again changes nothing.
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { manifests } from "../catalog.ts";
+import { clusterUsers } from "../catalog.ts";
 import { sha256 } from "../common/digest.ts";
 import { Failure } from "../common/errors.ts";
 import type { Kube } from "../kube/client.ts";
@@ -69,11 +69,11 @@ export async function connect(
       () => kube.create(NAMESPACES, { metadata: { name } }),
     );
   }
-  const rights = manifests.flatMap((job) => rbacOf(job, identity));
+  const rights = clusterUsers.flatMap((job) => rbacOf(job, identity));
   for (const [resource, object] of rights) await steps.apply(kube, resource, object);
   await pruneBindings(kube, rights, steps);
   const reach = { ...serverOf(kube, options), ...identity, functions: { url: options.url, ca: options.ca } };
-  for (const { name } of manifests) {
+  for (const { name } of clusterUsers) {
     const access = { ...reach, token: await accountToken(kube, name, steps) };
     await ensureRecord(vault, steps, accessPath(cluster, name), access satisfies AccessRecord);
   }
@@ -95,6 +95,11 @@ export async function installKinds(kube: Kube, steps: Steps): Promise<void> {
   });
 }
 
+/** The name under which this cluster was connected. */
+export async function connectedName(kube: Kube): Promise<string | undefined> {
+  return secretText(await kube.get<DataObject>(SECRETS, TOKEN_SECRET), "cluster");
+}
+
 /** Checked before any write: a name in Vault stands for one cluster, and a cluster has one name. */
 async function identify(
   kube: Kube,
@@ -103,9 +108,9 @@ async function identify(
 ): Promise<Pick<AccessRecord, "clusterUid" | "namespaces" | "referable" | "teleportNamespace">> {
   const { cluster, move, namespaces } = options;
   const clusterUid = (await kube.get(NAMESPACES, { name: "kube-system" }))?.metadata.uid ?? "";
-  const before = (await readIfMounted<AccessRecord>(vault, accessPath(cluster, manifests[0]?.name ?? "")))
+  const before = (await readIfMounted<AccessRecord>(vault, accessPath(cluster, clusterUsers[0]?.name ?? "")))
     ?.value;
-  const knownAs = secretText(await kube.get<DataObject>(SECRETS, TOKEN_SECRET), "cluster") ?? cluster;
+  const knownAs = (await connectedName(kube)) ?? cluster;
   if (before && before.clusterUid !== clusterUid && !move) {
     throw new Failure(
       "NameTaken",

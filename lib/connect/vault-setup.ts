@@ -1,4 +1,4 @@
-import { endpoints, manifests } from "../catalog.ts";
+import { clusterUsers, endpoints, manifests } from "../catalog.ts";
 import { sameJson } from "../common/collections.ts";
 import { Failure } from "../common/errors.ts";
 import type { VaultRules } from "../reconcile/job.ts";
@@ -13,14 +13,18 @@ type Mounts = Record<string, { type: string; options?: { version?: string } | nu
 const READ = { capabilities: ["read"] };
 
 export function vaultPolicies(): Map<string, VaultRules> {
-  const workers = manifests.map(({ name, vaultRules }) => {
-    const finding = { [`${KV_MOUNT}/metadata/clusters/`]: { capabilities: ["list"] } };
-    return [
+  const finding = { [`${KV_MOUNT}/metadata/clusters/`]: { capabilities: ["list"] } };
+  const isIn = (list: readonly { name: string }[], name: string) => list.some((other) => other.name === name);
+  return new Map(
+    [...endpoints, ...manifests].map(({ name, vaultRules }) => [
       name,
-      { ...finding, [`${KV_MOUNT}/data/${accessPath("+", name)}`]: READ, ...vaultRules },
-    ] as const;
-  });
-  return new Map([...endpoints.map(({ name, vaultRules }) => [name, vaultRules] as const), ...workers]);
+      {
+        ...(isIn(manifests, name) ? finding : {}),
+        ...(isIn(clusterUsers, name) ? { [`${KV_MOUNT}/data/${accessPath("+", name)}`]: READ } : {}),
+        ...vaultRules,
+      },
+    ]),
+  );
 }
 
 /** The mounts and policies, which all clusters share. */

@@ -1,7 +1,7 @@
 // A host's Secret.
 import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
 import type { Files, Output } from "../reconcile/outputs.ts";
-import { readCertificate } from "./cert/certificate.ts";
+import { joinCertificates, readCertificate } from "./cert/certificate.ts";
 import { readPrivateKey, type HostKey } from "./cert/keys.ts";
 import type { Certificate } from "./cert/types.ts";
 import { renderHostConfig } from "./config.ts";
@@ -31,9 +31,13 @@ export function readBundle(secret: DataObject | undefined): Partial<Credentials>
   };
 }
 
-export function renderBundle(spec: NodeSpec, ca: Certificate, { certificate, key }: Credentials): Files {
+export function renderBundle(
+  spec: NodeSpec,
+  trusted: readonly Certificate[],
+  { certificate, key }: Credentials,
+): Files {
   return {
-    "ca.crt": ca.pem,
+    "ca.crt": joinCertificates(trusted),
     "host.crt": certificate.pem,
     ...(key.privatePem ? { "host.key": key.privatePem } : {}),
     "config.yml": renderHostConfig(spec),

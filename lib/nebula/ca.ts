@@ -5,10 +5,19 @@ import { checkObject } from "../reconcile/kind.ts";
 import { Halt, ready, stalled, UNCHANGED, type ExtraCondition, type Outcome } from "../reconcile/outcome.ts";
 import { publish, refuseForeign, removeOutput, type Output } from "../reconcile/outputs.ts";
 import { itemOf } from "../reconcile/select.ts";
-import { createAuthority, purgeCommand, readAuthority, whyUnusable, type Authority } from "./authority.ts";
+import {
+  createAuthority,
+  purgeCommand,
+  readAuthority,
+  whyExpired,
+  whyUnusable,
+  type Authority,
+} from "./authority.ts";
+import { joinCertificates } from "./cert/certificate.ts";
 import { isNearLimit, meshOutput } from "./mesh.ts";
 import { qrPng } from "./qr.ts";
 import { nebulaCA, secretNameOf, type CASpec, type NebulaCA } from "./schema.ts";
+import { dueAt, rotate } from "./succession.ts";
 import type { Tenant, Tenants } from "./tenant.ts";
 
 export const MESH_NEAR_LIMIT = "MeshNearLimit";
@@ -51,23 +60,30 @@ async function reconcileCA(tenant: Tenant, ca: NebulaCA): Promise<Outcome> {
   if (foreign) return foreign;
 
   const existedBefore = !!(ca.status?.fingerprint ?? secret ?? meshBefore);
-  const authority =
+  const stored =
     (await readAuthority(pass, ca)) ?? (existedBefore ? lost(tenant, ca) : await issue(tenant, ca, spec));
-  if (!authority) return ready("Planned", "the CA would be made");
-  if (authority instanceof Halt) return authority;
-  const unusable = await whyUnusable(pass, ca, spec, authority);
+  if (!stored) return ready("Planned", "the CA would be made");
+  if (stored instanceof Halt) return stored;
+  const unusable = await whyUnusable(pass, ca, spec, stored);
   if (unusable) return unusable;
+  const { authority, rotation, conditions } = await rotate({ pass, ca, spec }, stored);
+  const expired = whyExpired(authority, pass.now());
+  if (expired) return expired.with({ status: { rotation }, conditions });
 
   const { pem, fingerprint, notAfter } = authority.certificate;
-  await publish(pass, output, secret, { "ca.crt": pem, ...(spec.qr ? { "ca.png": qrPng(pem) } : {}) });
+  await publish(pass, output, secret, {
+    "ca.crt": joinCertificates(authority.trusted),
+    ...(spec.qr ? { "ca.png": qrPng(pem) } : {}),
+  });
   const formerName = ca.status?.secretName;
   if (formerName && formerName !== output.name)
     await removeOutput(pass, { ...output, name: formerName }, "Renamed");
   const mesh = rebuilt ?? (await rebuildMesh());
   if (mesh instanceof Halt) return mesh;
+  const rotateAt = spec.autoRotate && !rotation ? timestamp(dueAt(authority)) : undefined;
   return ready("Issued", `valid until ${timestamp(notAfter)}`, {
-    status: { fingerprint, notAfter: timestamp(notAfter), secretName: output.name },
-    conditions: warnings(spec, notAfter - pass.now(), mesh),
+    status: { fingerprint, notAfter: timestamp(notAfter), secretName: output.name, rotateAt, rotation },
+    conditions: [...conditions, ...warnings(spec, notAfter - pass.now(), mesh)],
   });
 }
 

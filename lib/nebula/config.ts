@@ -1,16 +1,17 @@
 // A host's config.yml and the mesh's mesh.yml. Nebula merges the two when they share a folder.
-import { stringify } from "yaml";
+import { parseDocument, stringify } from "yaml";
 import { compareAddresses, parseAddress } from "../addresses/ip.ts";
-import { remember } from "../common/collections.ts";
+import { isRecord, remember } from "../common/collections.ts";
 import { DEFAULT_FIREWALL } from "./firewall.ts";
 import { blocklistOf, type NodeClaim } from "./ledger.ts";
 import type { NodeSpec } from "./schema.ts";
 
 export const CONFIG_FOLDER = "/etc/nebula";
+export const MESH_FILE = "mesh.yml";
 const RELAY_PORT = 4242;
 
 /** Every string is quoted, so that no YAML version reads a name like `no` or `1e3` as anything but text. */
-export function toYaml(config: object): string {
+function toYaml(config: object): string {
   return stringify(config, {
     defaultStringType: "QUOTE_DOUBLE",
     defaultKeyType: "PLAIN",
@@ -21,8 +22,21 @@ export function toYaml(config: object): string {
   });
 }
 
-export function pkiPaths(folder: string): Record<string, string> {
+function pkiPaths(folder: string): Record<string, string> {
   return { ca: `${folder}/ca.crt`, cert: `${folder}/host.crt`, key: `${folder}/host.key` };
+}
+
+/** Undefined unless the text is a YAML mapping. */
+export function readConfig(text: string): Record<string, unknown> | undefined {
+  const document = parseDocument(text);
+  const config: unknown = document.errors.length === 0 && document.toJS();
+  return isRecord(config) ? config : undefined;
+}
+
+/** A host's config, pointed at the files in `folder`. */
+export function configAt(text: string, folder: string): string {
+  const config = readConfig(text);
+  return toYaml({ ...config, pki: { ...(config?.pki as object), ...pkiPaths(folder) } });
 }
 
 // Most hosts of a fleet have the same config, and writing YAML costs more than making their keys.

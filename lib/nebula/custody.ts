@@ -1,13 +1,13 @@
 // Whose claims these are, after a restore, a host made again under an old name, or lost claims.
-import { claimName, newClaim, wasRestored, withSpec, type Holder } from "../addresses/claim.ts";
-import type { DataObject } from "../kube/resources.ts";
-import { isSignedBy } from "./cert/certificate.ts";
+import { newClaim, wasRestored, withSpec, type Holder } from "../addresses/claim.ts";
+import { secretText, type DataObject } from "../kube/resources.ts";
+import { isSignedBy, readCertificates } from "./cert/certificate.ts";
 import type { Certificate } from "./cert/types.ts";
 import type { Issuer } from "./issuer.ts";
 import { entryOf, poolOf, type NodeClaim } from "./ledger.ts";
 import { BACKDATE } from "./policy.ts";
 import { amend, retired } from "./revocation.ts";
-import { nebulaNode, type NebulaNode } from "./schema.ts";
+import { caNameOf, nebulaNode, type NebulaNode } from "./schema.ts";
 import type { Tenant } from "./tenant.ts";
 
 export function holderOf({ metadata }: NebulaNode): Holder {
@@ -29,22 +29,39 @@ export function settleCustody(
   return amend(tenant, claims, change, "Recreated");
 }
 
-/** Puts a sound certificate whose claims were lost back on record, so that it can still be revoked. */
+/** Claims that put certificates of one host on record, though we did not just sign them. The first is in use. */
+export function adoptingClaims(
+  node: NebulaNode,
+  certificates: readonly Certificate[],
+  now: number,
+): NodeClaim[] {
+  const entries = certificates.map((held) => ({
+    ...entryOf(held, held.notBefore + BACKDATE),
+    adopted: true,
+  }));
+  const spec = { holder: holderOf(node), data: { certificates: entries.toReversed() } };
+  const pool = poolOf(caNameOf(node));
+  return (certificates[0]?.networks ?? []).map((address) =>
+    newClaim(node.metadata.namespace ?? "", pool, address, spec, now),
+  );
+}
+
+/** Puts sound certificates that have no claims, imported or lost, on record, so that they can be revoked. */
 export async function reclaim(
-  tenant: Tenant,
+  { pass, book }: Tenant,
   node: NebulaNode,
   issuer: Issuer,
-  held: Certificate,
+  secret: DataObject | undefined,
 ): Promise<NodeClaim[]> {
-  const { pass, book, namespace } = tenant;
-  if (held.notAfter < pass.now() || !isSignedBy(held, issuer.certificate)) return [];
-  const pool = poolOf(issuer.object.metadata.name);
-  const standing = await Promise.all(held.networks.map((address) => book.read(claimName(pool, address))));
+  const sound = readCertificates(secretText(secret, "host.crt") ?? "").filter(
+    (held): held is Certificate =>
+      !!held && held.notAfter >= pass.now() && issuer.trusted.some((ca) => isSignedBy(held, ca)),
+  );
+  const wanted = adoptingClaims(node, sound, pass.now());
+  const standing = await Promise.all(wanted.map(({ metadata }) => book.read(metadata.name)));
   if (standing.some(Boolean))
     return standing.filter((claim) => claim?.spec.holder.uid === node.metadata.uid) as NodeClaim[];
-  const spec = { holder: holderOf(node), data: { certificates: [entryOf(held, held.notBefore + BACKDATE)] } };
   const claims: NodeClaim[] = [];
-  for (const address of held.networks)
-    claims.push(await book.save(newClaim(namespace, pool, address, spec, pass.now())));
+  for (const claim of wanted) claims.push(await book.save(claim));
   return claims;
 }

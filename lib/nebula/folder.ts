@@ -1,13 +1,11 @@
 // A Secret as a folder that Nebula can be started on.
-import { parseDocument } from "yaml";
 import type { Kube } from "../kube/client.ts";
 import { CONFIG_MAPS, type DataObject } from "../kube/resources.ts";
 import { remember } from "../common/collections.ts";
 import type { Declared } from "../reconcile/kind.ts";
 import type { Files } from "../reconcile/outputs.ts";
-import { pkiPaths, toYaml } from "./config.ts";
-import { MESH_FILE, meshOutput } from "./mesh.ts";
-import { caNameOf } from "./schema.ts";
+import { configAt, MESH_FILE } from "./config.ts";
+import { caNameOf, meshOutput } from "./schema.ts";
 
 /** Files that a bundle may lose. `host.key` is not one: a host with its own key keeps that in the folder. */
 export const OPTIONAL_FILES = ["ca.png", "host.png"];
@@ -24,11 +22,9 @@ export function folderCompleter(
     const mesh = await remember(meshes, `${output.namespace}/${output.name}`, () =>
       kube.get<DataObject>(CONFIG_MAPS, output),
     );
-    const config = parseDocument(Buffer.from(stored).toString()).toJS() as { pki: object };
-    const local = toYaml({ ...config, pki: { ...config.pki, ...pkiPaths(folder) } });
     return {
       ...files,
-      "config.yml": local,
+      "config.yml": configAt(Buffer.from(stored).toString(), folder),
       ...(mesh?.data?.[MESH_FILE] ? { [MESH_FILE]: mesh.data[MESH_FILE] } : {}),
     };
   };

@@ -2,13 +2,14 @@
 import { newClaim, withSpec } from "../addresses/claim.ts";
 import { Conflict } from "../common/errors.ts";
 import { SECOND, timestamp } from "../common/time.ts";
+import { enrolCommand, notEnrolled } from "../hosts/enrolment.ts";
 import type { DataObject } from "../kube/resources.ts";
 import { conditionOf } from "../reconcile/kind.ts";
 import { Halt, stalled, stallIfRefused } from "../reconcile/outcome.ts";
 import { rehearseOutput } from "../reconcile/outputs.ts";
 import { bundleOutput, type Credentials } from "./bundle.ts";
 import { MESH_NEAR_LIMIT } from "./ca.ts";
-import { longestPem, signCertificate } from "./cert/certificate.ts";
+import { longestPem, outsideOf, signCertificate } from "./cert/certificate.ts";
 import { generateHostKey, type HostKey } from "./cert/keys.ts";
 import type { Details } from "./cert/types.ts";
 import { holderOf } from "./custody.ts";
@@ -29,7 +30,7 @@ import { place, type Slot } from "./placement.ts";
 import { allowanceOf, grantsOf, isKeptKey, isRevokedKey, validity, whyReissue } from "./policy.ts";
 import { QR_CAPACITY } from "./qr.ts";
 import { amend } from "./revocation.ts";
-import type { NebulaNode, NodeSpec } from "./schema.ts";
+import { KEY_REVOKED, nebulaNode, type NebulaNode, type NodeSpec } from "./schema.ts";
 import type { Tenant } from "./tenant.ts";
 
 /** A host as this attempt found it. */
@@ -43,6 +44,8 @@ export interface Host {
   /** What that holds, or after a rename what the former Secret does. */
   readonly stored?: Partial<Credentials>;
   readonly attempt: number;
+  /** Set once its agent has enrolled, whose key `spec` then has. */
+  readonly enrolment?: string;
 }
 
 export interface Issuance extends Credentials {
@@ -88,12 +91,21 @@ export async function ensureCertificate(host: Host): Promise<Issuance | Planned 
   }
 }
 
-async function chooseKey({ tenant, spec, issuer, claims, stored }: Host): Promise<HostKey | Halt> {
+async function chooseKey({
+  tenant,
+  node,
+  enrolment,
+  spec,
+  issuer,
+  claims,
+  stored,
+}: Host): Promise<HostKey | Halt> {
   const { curve } = issuer.certificate;
   const { publicKey } = spec;
   if (!publicKey) {
     const kept = stored?.key?.curve === curve && isKeptKey(stored.key, entriesOf(claims), tenant.pass.now());
-    return kept ? (stored.key as HostKey) : generateHostKey(curve);
+    if (kept) return stored.key as HostKey;
+    return spec.agent ? notEnrolled(nebulaNode.kind, node) : generateHostKey(curve);
   }
   const fix = `make another with "nebula-cert keygen${curve === "P256" ? " -curve P256" : ""}"`;
   if (publicKey.curve !== curve) {
@@ -105,9 +117,9 @@ async function chooseKey({ tenant, spec, issuer, claims, stored }: Host): Promis
   // A claim keeps its blocked certificates when it changes hands, so a new key is checked against the whole mesh.
   const isNew = !isKeptKey(publicKey, entriesOf(claims), tenant.pass.now());
   const known = entriesOf([...claims, ...(isNew ? await tenant.blockingClaims(spec.caName) : [])]);
-  return isRevokedKey(publicKey, known)
-    ? stalled("KeyRevoked", `spec.publicKey: this key was revoked: ${fix}`)
-    : publicKey;
+  if (!isRevokedKey(publicKey, known)) return publicKey;
+  const again = `the agent's key was revoked: enrol it again with "${enrolCommand(nebulaNode.kind, node)}"`;
+  return stalled(KEY_REVOKED, enrolment ? again : `spec.publicKey: this key was revoked: ${fix}`);
 }
 
 async function keepOrSign(
@@ -140,6 +152,8 @@ async function keepOrSign(
     publicKey: key.publicKey,
     issuer: ca.fingerprint,
   };
+  const outside = outsideOf(ca, details);
+  if (outside) return stalled("OutsideCA", `${outside}: change the spec, or rotate the CA`);
   const refusal = whyNotSign(spec, details, slots, reason === "RenewalDue", now);
   if (refusal) return refusal;
   if (tenant.pass.dryRun) return { planned: reason ?? "" };

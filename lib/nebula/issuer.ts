@@ -1,8 +1,10 @@
+import { networkOf } from "../addresses/ip.ts";
 import { checkObject } from "../reconcile/kind.ts";
 import { stalled, waiting, type Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
-import { readAuthority, whyUnusable, type Authority } from "./authority.ts";
-import { nebulaCA, type CASpec, type NebulaCA } from "./schema.ts";
+import { readAuthority, whyExpired, whyUnusable, type Authority } from "./authority.ts";
+import { trustOf } from "./cert/trust.ts";
+import { nebulaCA, sameNetworks, type CASpec, type NebulaCA } from "./schema.ts";
 
 export const CA_MISSING = "CAMissing";
 export const CA_NOT_READY = "CANotReady";
@@ -11,6 +13,7 @@ export const CA_NOT_READY = "CANotReady";
 export interface Issuer extends Authority {
   readonly object: NebulaCA;
   readonly spec: CASpec;
+  readonly trust: string;
 }
 
 /** Goes by Vault and the spec, not by the CA's status, which a restore loses. */
@@ -24,7 +27,15 @@ export async function loadIssuer(pass: Pass, namespace: string, name: string): P
     return waiting(CA_NOT_READY, `NebulaCA ${name} is invalid: ${checked.problem}`);
   const authority = await readAuthority(pass, object);
   if (!authority) return waiting(CA_NOT_READY, `NebulaCA ${name} has no certificate yet: see its status`);
-  const unusable = await whyUnusable(pass, object, checked.value, authority);
+  const unusable =
+    (await whyUnusable(pass, object, checked.value, authority)) ?? whyExpired(authority, pass.now());
   if (unusable) return stalled(`CA${unusable.reason}`, `NebulaCA ${name}: ${unusable.message}`);
-  return { ...authority, object, spec: checked.value };
+  // Until a rotation hands over, the spec may describe the successor.
+  const { networks, version, fingerprint } = authority.certificate;
+  const limits =
+    networks.length > 0 && !sameNetworks(networks, checked.value.networks)
+      ? { networks: networks.map(networkOf) }
+      : {};
+  const trust = trustOf(fingerprint, authority.trusted);
+  return { ...authority, object, spec: { ...checked.value, ...limits, version }, trust };
 }

@@ -1,7 +1,7 @@
 // What a claim records of the certificates issued for its address, and when each is blocked. All pure.
 import type { ClaimRules } from "../addresses/book.ts";
 import { withSpec, type Claim } from "../addresses/claim.ts";
-import { covers, formatPrefix, parsePrefix } from "../addresses/ip.ts";
+import { covers, formatPrefix, networkOf, parsePrefix } from "../addresses/ip.ts";
 import { shortDigest } from "../common/digest.ts";
 import { timestamp } from "../common/time.ts";
 import { twinFingerprint } from "./cert/certificate.ts";
@@ -28,6 +28,8 @@ export interface Entry extends Grants {
   readonly twin?: string;
   readonly issuedAt: string;
   readonly notAfter: string;
+  /** Not signed by us, or not known to be: its life is whatever it was given. */
+  readonly adopted?: boolean;
   /** Blocked from this time on, because it grants too much. */
   readonly blockAt?: string;
   /** Blocked now, and its key with it. */
@@ -70,7 +72,7 @@ export function entryOf(certificate: Certificate, issuedAt: number): Entry {
     key: keyId(certificate.publicKey),
     networks: networks.map(formatPrefix),
     groups: groups.length > 0 ? groups : undefined,
-    unsafeNetworks: unsafeNetworks.length > 0 ? unsafeNetworks.map(formatPrefix) : undefined,
+    unsafeNetworks: unsafeNetworks.length > 0 ? unsafeNetworks.map(networkOf).map(formatPrefix) : undefined,
   };
 }
 

@@ -1,4 +1,5 @@
 import { addressClaim } from "../addresses/claim.ts";
+import { hostRules } from "../hosts/enrolment.ts";
 import { CONFIG_MAPS, SECRETS } from "../kube/resources.ts";
 import type { JobManifest } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
@@ -26,6 +27,7 @@ export const nebulaManifest: JobManifest = {
     { apiGroups: [""], resources: ["configmaps"], verbs: ["get", "create", "update", "delete"] },
   ],
   vaultRules: {
+    ...hostRules(nebulaNode.kind, ["read"]),
     [`${KV_MOUNT}/data/authorities/+/+/${nebulaCA.kind}/*`]: { capabilities: ["create", "read", "update"] },
     // The glob also covers a key's /config: allowing only `type` keeps it from being made exportable.
     [`${TRANSIT_MOUNT}/keys/${keys}`]: {

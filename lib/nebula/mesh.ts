@@ -1,26 +1,17 @@
 // The ConfigMap that every host of a CA shares. It follows from the claims alone, so it needs no Vault.
 import { listSharedClaims } from "../addresses/book.ts";
-import { CONFIG_MAPS, type DataObject } from "../kube/resources.ts";
+import type { DataObject } from "../kube/resources.ts";
 import { stalled } from "../reconcile/outcome.ts";
-import type { Output } from "../reconcile/outputs.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { SharedOutput } from "../reconcile/shared-output.ts";
-import { renderMeshConfig } from "./config.ts";
+import { MESH_FILE, renderMeshConfig } from "./config.ts";
 import { poolOf, type Ledger } from "./ledger.ts";
-import { MESH_SUFFIX, nebulaCA } from "./schema.ts";
+import { meshOutput, nebulaCA } from "./schema.ts";
 
-export const MESH_FILE = "mesh.yml";
 const MAX_BYTES = 1024 * 1024 - MESH_FILE.length;
 const NEAR_LIMIT = 0.8 * MAX_BYTES;
 
-export function meshOutput(namespace: string, caName: string): Output {
-  return {
-    resource: CONFIG_MAPS,
-    namespace,
-    name: caName + MESH_SUFFIX,
-    owner: { kind: nebulaCA.kind, name: caName },
-  };
-}
+export { meshOutput };
 
 export function isNearLimit(mesh: DataObject | undefined): boolean {
   return (mesh?.data?.[MESH_FILE]?.length ?? 0) > NEAR_LIMIT;

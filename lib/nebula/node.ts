@@ -1,6 +1,7 @@
 import { claimWitness } from "../addresses/claim.ts";
 import { shortDigest } from "../common/digest.ts";
 import { timestamp } from "../common/time.ts";
+import { enrolledAs, type Identity } from "../hosts/enrolment.ts";
 import type { DataObject } from "../kube/resources.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { checkObject, isReady } from "../reconcile/kind.ts";
@@ -17,6 +18,7 @@ import {
 import { publish, readOwn, refuseForeign, removeOutput, writeOutput } from "../reconcile/outputs.ts";
 import { itemOf } from "../reconcile/select.ts";
 import { bundleOutput, readBundle, renderBundle } from "./bundle.ts";
+import { parsePublicKey, type HostKey } from "./cert/keys.ts";
 import { reclaim, settleCustody } from "./custody.ts";
 import { ensureCertificate, type Host, type Issuance } from "./issuance.ts";
 import { CA_MISSING, CA_NOT_READY, type Issuer } from "./issuer.ts";
@@ -60,15 +62,16 @@ async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number):
   let claims = await settleCustody(tenant, node, found, source);
   if (found.length === 0 && stored?.certificate) {
     const issuer = await tenant.issuer(caNameOf(node), fresh);
-    if (!(issuer instanceof Halt)) claims = await reclaim(tenant, node, issuer, stored.certificate);
+    if (!(issuer instanceof Halt)) claims = await reclaim(tenant, node, issuer, source);
   }
   if (isRevoking) return revokeNode(tenant, claims);
 
   const checked = checkObject(nebulaNode, node);
   if (checked.problem !== undefined)
     return withMeshes(tenant, found, stalled("InvalidSpec", checked.problem));
-  const spec = checked.value;
-  const issuer = await tenant.issuer(spec.caName, fresh);
+  const issuer = await tenant.issuer(checked.value.caName, fresh);
+  const identity = checked.value.agent ? await enrolledAs(pass, nebulaNode.kind, node) : undefined;
+  const spec = identity ? { ...checked.value, publicKey: enrolledKey(identity, issuer) } : checked.value;
   if (issuer instanceof Halt) {
     if (issuer.reason === CA_NOT_READY && tenant.plannedCAs.has(spec.caName))
       return planned(tenant, node, "New");
@@ -79,12 +82,17 @@ async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number):
     return withMeshes(tenant, await condemn(tenant, node, spec, claims), halt);
   }
 
-  const host: Host = { tenant, node, spec, issuer, claims, secret, stored, attempt };
+  const host: Host = { tenant, node, spec, issuer, claims, secret, stored, attempt, enrolment: identity?.id };
   const issuance = foreign ?? (await ensureCertificate(host));
   if (issuance instanceof Halt) {
     return withMeshes(tenant, await condemn(tenant, node, spec, claims), issuance);
   }
   return "planned" in issuance ? planned(tenant, node, issuance.planned) : deliver(host, issuance);
+}
+
+/** An agent enrols a key of each curve, so that a rotation may change the CA's. */
+function enrolledKey({ keys }: Identity, issuer: Issuer | Halt): HostKey | undefined {
+  return issuer instanceof Halt ? undefined : parsePublicKey(keys[issuer.certificate.curve] ?? "");
 }
 
 /** `source` is where the current key is: the Secret, or after a rename the former one. */
@@ -110,7 +118,7 @@ async function deliver(host: Host, issuance: Issuance): Promise<Outcome | Deferr
   const { pass } = tenant;
   const { entry, active, reason } = issuance;
   const output = bundleOutput(node);
-  const files = renderBundle(spec, issuer.certificate, issuance);
+  const files = renderBundle(spec, issuer.trusted, issuance);
   if (reason) {
     const { fingerprint, notAfter, networks, groups } = entry;
     report(tenant, node, reason, { fingerprint, notAfter, networks, groups, ca: spec.caName });
@@ -138,7 +146,7 @@ async function deliver(host: Host, issuance: Issuance): Promise<Outcome | Deferr
   );
 }
 
-function issued({ node, spec, issuer }: Host, { entry }: Issuance, revision: string): Ready {
+function issued({ node, spec, issuer, enrolment }: Host, { entry }: Issuance, revision: string): Ready {
   const { fingerprint, notAfter, networks } = entry;
   const clamped = isClamped(entry, issuer.certificate);
   const renewAt = clamped ? undefined : timestamp(renewalTime(entry));
@@ -149,6 +157,8 @@ function issued({ node, spec, issuer }: Host, { entry }: Issuance, revision: str
       notAfter,
       renewAt,
       secretName: bundleOutput(node).name,
+      trust: issuer.trust,
+      enrolment,
       revision,
     },
     conditions: clamped
@@ -158,7 +168,7 @@ function issued({ node, spec, issuer }: Host, { entry }: Issuance, revision: str
 }
 
 function clampedMessage({ caName }: NodeSpec): string {
-  return `the certificate ends with NebulaCA ${caName} and cannot be renewed: move the host to a new NebulaCA`;
+  return `the certificate ends with NebulaCA ${caName} and is renewed only by that CA's rotation`;
 }
 
 /** What the spec no longer grants is taken away even when no replacement can be issued. */
@@ -226,6 +236,7 @@ function revisionOf(
   claims: readonly NodeClaim[],
 ): string {
   const claimVersions = claims.map(({ metadata }) => metadata.resourceVersion ?? "").sort();
-  const ca = [issuer.certificate.fingerprint, issuer.spec.nodeDuration];
-  return shortDigest(JSON.stringify([RENDERING, node.metadata.uid, ca, secretVersion, claimVersions]));
+  const ca = [issuer.trust, issuer.spec.nodeDuration];
+  const host = [node.metadata.uid, node.status?.agent?.enrolment];
+  return shortDigest(JSON.stringify([RENDERING, host, ca, secretVersion, claimVersions]));
 }

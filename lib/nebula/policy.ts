@@ -80,7 +80,7 @@ const checks = [
   [
     "DurationChanged",
     ({ held, entry, duration, ca }) =>
-      held.notAfter !== validity(Date.parse(entry.issuedAt), duration, ca).notAfter,
+      !entry.adopted && held.notAfter !== validity(Date.parse(entry.issuedAt), duration, ca).notAfter,
   ],
   ["RenewalDue", ({ entry, ca, now }) => now >= renewalTime(entry) && !isClamped(entry, ca)],
 ] as const satisfies readonly [string, (facts: Facts) => boolean][];

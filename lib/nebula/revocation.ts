@@ -4,7 +4,7 @@ import { deferred, ready, UNCHANGED, type Deferred, type Outcome } from "../reco
 import type { Item } from "../reconcile/select.ts";
 import { sameJson } from "../common/collections.ts";
 import { entriesOf, isLive, released, revoked, type NodeClaim } from "./ledger.ts";
-import { nebulaNode, type NebulaNode } from "./schema.ts";
+import { nebulaNode, REVOKED, type NebulaNode } from "./schema.ts";
 import type { Tenant } from "./tenant.ts";
 
 /**
@@ -59,7 +59,7 @@ export async function revokeNode(tenant: Tenant, claims: readonly NodeClaim[]): 
   const publishMeshes = tenant.touchMeshes(claims);
   const status = { renewAt: undefined, revision: undefined };
   return deferred(
-    async () => (await publishMeshes()) ?? ready("Revoked", "every certificate is blocked", { status }),
+    async () => (await publishMeshes()) ?? ready(REVOKED, "every certificate is blocked", { status }),
   );
 }
 

@@ -6,6 +6,7 @@ import {
   covers,
   formatPrefix,
   isEdgeOf,
+  networkOf,
   parseHost,
   parseNetwork,
   parsePerFamily,
@@ -26,7 +27,10 @@ import {
   quote,
 } from "../common/fields.ts";
 import { DAY, HOUR, SECOND } from "../common/time.ts";
+import { agentField, agentStatus } from "../hosts/status.ts";
+import { CONFIG_MAPS } from "../kube/resources.ts";
 import { API_VERSION, type Declared, type Kind } from "../reconcile/kind.ts";
+import type { Output } from "../reconcile/outputs.ts";
 import { parsePublicKey } from "./cert/keys.ts";
 import type { Details } from "./cert/types.ts";
 import { firewall } from "./firewall.ts";
@@ -82,7 +86,16 @@ const caFields = z.strictObject({
   ),
   curve: optional(oneOf("Curve25519", "P256"), "Curve25519 (the default) or P256."),
   qr: optional(flag, "Adds ca.png, the certificate as a QR code."),
-  duration: optional(lifetime, "The CA's life, fixed when it is made. Default: 1825d."),
+  duration: optional(lifetime, "The CA's life, fixed when it is made or rotated. Default: 1825d."),
+  autoRotate: optional(flag, "Replaces the CA at two thirds of its life. Default: true."),
+  rotation: optional(
+    plainText(63),
+    "Any text. A new value replaces the CA, and lets its name, networks, version and curve change.",
+  ),
+  rotationWait: optional(
+    duration(0),
+    "How long each step of a rotation waits for hosts without an agent. Default: a third of nodeDuration.",
+  ),
   nodeDuration: optional(lifetime, "The life of hosts' certificates. Default: 90d."),
   blockGrace: optional(
     duration(0),
@@ -99,6 +112,7 @@ const caSpec = converted(caFields, (spec) => {
   const hasIPv6 = spec.networks?.some(({ family }) => family === 6);
   if (hasIPv6 && spec.version === 1)
     throw new BadValue("version 1 cannot hold the IPv6 in networks: set version to 2");
+  const nodeDuration = spec.nodeDuration ?? 90 * DAY;
   return {
     ...spec,
     networks: spec.networks ?? [],
@@ -106,7 +120,10 @@ const caSpec = converted(caFields, (spec) => {
     version: spec.version === 2 || hasIPv6 ? (2 as const) : (1 as const),
     curve: spec.curve ?? "Curve25519",
     duration: spec.duration ?? 1825 * DAY,
-    nodeDuration: spec.nodeDuration ?? 90 * DAY,
+    nodeDuration,
+    autoRotate: spec.autoRotate ?? true,
+    // What a host has anyway between a renewal and its certificate's end.
+    rotationWait: spec.rotationWait ?? nodeDuration / 3,
     blockGrace: spec.blockGrace ?? DEFAULT_GRACE,
   };
 });
@@ -138,9 +155,16 @@ const nodeSpec = z.strictObject({
   firewall: optional(firewall, "Nebula firewall rules. Default: everything out, ICMP in."),
   qr: optional(flag, "Adds host.png, the certificate as a QR code."),
   revoked: optional(flag, "Blocks every certificate of the host. Lifting it takes a new key."),
+  agent: agentField,
 });
 
-const caStatus = z.object({ fingerprint: text, notAfter: text, secretName: text });
+const caStatus = z.object({
+  fingerprint: text,
+  notAfter: text,
+  secretName: text,
+  rotateAt: text,
+  rotation: z.object({ step: text, since: text, until: text, waitingFor: z.array(text), override: text }),
+});
 
 const nodeStatus = z.object({
   ipCidr: text,
@@ -148,6 +172,9 @@ const nodeStatus = z.object({
   notAfter: text,
   renewAt: text,
   secretName: text,
+  trust: text.check(z.describe("A digest of the CAs that the Secret is signed by and trusts.")),
+  enrolment: text.check(z.describe("The enrolment whose key is certified.")),
+  agent: agentStatus,
   revision: text.check(z.describe("A digest of what the last pass saw, by which a sweep skips the host.")),
 });
 
@@ -163,10 +190,17 @@ export function identityOf({ caName, networks, version, curve }: CASpec, objectN
   return { name: caName ?? objectName, networks, version, curve };
 }
 
+const networksText = (networks: readonly Prefix[]) =>
+  `[${networks.map(networkOf).sort(comparePrefixes).map(formatPrefix).join(", ")}]`;
+
+export const sameNetworks = (a: readonly Prefix[], b: readonly Prefix[]): boolean =>
+  networksText(a) === networksText(b);
+
+/** A CA whose certificate limits no networks may be given some. */
 export function identityChange(before: CAIdentity, after: CAIdentity): string | undefined {
   const fieldsOf = ({ name, networks, version, curve }: CAIdentity): Record<string, string> => ({
     caName: name,
-    networks: `[${networks.toSorted(comparePrefixes).map(formatPrefix).join(", ")}]`,
+    networks: before.networks.length > 0 ? networksText(networks) : "",
     version: String(version),
     curve,
   });
@@ -174,7 +208,7 @@ export function identityChange(before: CAIdentity, after: CAIdentity): string | 
     Object.entries(fieldsOf(before)).find(([key, was]) => fieldsOf(after)[key] !== was) ?? [];
   return (
     field &&
-    `spec.${field}: is fixed by the CA's certificate: set it back to ${value}, or make another NebulaCA`
+    `spec.${field}: is fixed by the CA's certificate: set it back to ${value}, or also give spec.rotation a new value`
   );
 }
 
@@ -194,8 +228,15 @@ export const nebulaCA: Kind<CASpec> = {
   status: caStatus,
   reportsState: true,
   maxNameLength: 63,
-  columns: [column("Expires", ".status.notAfter"), column("Fingerprint", ".status.fingerprint", 1)],
-  checkChange: (before, after, name) => identityChange(identityOf(before, name), identityOf(after, name)),
+  columns: [
+    column("Expires", ".status.notAfter"),
+    column("Rotation", ".status.rotation.step"),
+    column("Fingerprint", ".status.fingerprint", 1),
+  ],
+  checkChange: (before, after, name) =>
+    after.rotation && after.rotation !== before.rotation
+      ? undefined
+      : identityChange(identityOf(before, name), identityOf(after, name)),
 };
 
 export const nebulaNode: Kind<NodeSpec> = {
@@ -217,6 +258,17 @@ export const nebulaNode: Kind<NodeSpec> = {
 };
 
 export const MESH_SUFFIX = "-mesh";
+export const REVOKED = "Revoked";
+export const KEY_REVOKED = "KeyRevoked";
+
+export function meshOutput(namespace: string, caName: string): Output {
+  return {
+    resource: CONFIG_MAPS,
+    namespace,
+    name: caName + MESH_SUFFIX,
+    owner: { kind: nebulaCA.kind, name: caName },
+  };
+}
 
 /** Reads the raw spec, so that it has an answer for an invalid object too. */
 export function secretNameOf(kind: Kind, { metadata, spec }: Declared): string {

@@ -73,7 +73,7 @@ export function isPublished(output: Output, existing: DataObject | undefined, fi
 
 /** Writes the output unless it is as wanted already, in which case `existing` itself is returned. */
 export async function writeOutput(
-  pass: Pass,
+  pass: Pick<Pass, "kube">,
   output: Output,
   existing: DataObject | undefined,
   files: Files,

@@ -1,17 +1,16 @@
 import { setMaxListeners } from "node:events";
 import middy from "@middy/core";
 import type { Context } from "aws-lambda";
-import { sameJson, uniqueBy } from "../common/collections.ts";
-import { describeError, Failure } from "../common/errors.ts";
+import { uniqueBy } from "../common/collections.ts";
+import { describeError } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
 import { Kube } from "../kube/client.ts";
-import { Connection } from "../kube/connection.ts";
 import type { Vault } from "../vault/client.ts";
-import { listFolder, readRecord } from "../vault/kv.ts";
-import { accessPath } from "../vault/paths.ts";
+import { listFolder } from "../vault/kv.ts";
+import { clusterReach } from "./access.ts";
 import { SYSTEM_NAMESPACE, type Job } from "./job.ts";
-import { startPass, type AccessRecord } from "./pass.ts";
+import { startPass } from "./pass.ts";
 import { summarise, Tally, type Report } from "./report.ts";
 import type { Handler, Runtime } from "./runtime.ts";
 import { hintTargets, MAX_HOPS, parseTrigger, targetKey, type Trigger } from "./trigger.ts";
@@ -31,19 +30,7 @@ interface Invocation {
 
 /** A job as a function: takes a trigger, works on each cluster side by side, and replies with the report. */
 export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Report> {
-  const connections = new Map<string, { access: AccessRecord; connection: Connection }>();
-
-  /** Read on every pass, so that new credentials apply at once and a sealed Vault stops all work. */
-  async function reach(vault: Vault, cluster: string) {
-    const access = (await readRecord<AccessRecord>(vault, accessPath(cluster, job.name)))?.value;
-    if (!access)
-      throw new Failure("UnknownCluster", `cluster ${cluster} is not connected: run "meshwarden connect"`);
-    const kept = connections.get(cluster);
-    const current =
-      kept && sameJson(kept.access, access) ? kept : { access, connection: Connection.fromAccess(access) };
-    connections.set(cluster, current);
-    return current;
-  }
+  const reach = clusterReach(job.name);
 
   async function workOn(
     cluster: string,

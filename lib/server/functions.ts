@@ -5,6 +5,7 @@ import { manifests } from "../catalog.ts";
 import { describeError, Failure } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
+import { enrollHandler } from "../hosts/enroll.ts";
 import { nebulaJob } from "../nebula/job.ts";
 import type { Job } from "../reconcile/job.ts";
 import { runtimeFromEnv, type Handler } from "../reconcile/runtime.ts";
@@ -37,6 +38,7 @@ export class Functions {
     const runtime = (name: string) => runtimeFromEnv(name, this.hint, env, log);
     this.#handlers.set("admission", admissionHandler(manifests, runtime("admission")));
     this.#handlers.set("audit", auditHandler(manifests, runtime("audit")));
+    this.#handlers.set("enroll", enrollHandler(runtime("enroll")));
     for (const job of jobs) {
       this.#handlers.set(job.name, workerHandler(job, runtime(job.name)));
       this.#dispatchers.set(job.name, new Dispatcher((trigger) => this.#inBackground(job.name, trigger)));

@@ -22,37 +22,48 @@ const withoutUnusedTransports = {
   },
 };
 
-/** Bundles each file of `functions/` into `dist/{function}/index.js`. */
-export async function bundleFunctions() {
-  for (const file of await readdir(join(root, "functions"))) {
-    const folder = join(root, "dist", basename(file, ".ts"));
+/** @param {string} entry @param {string} outfile */
+export async function bundle(entry, outfile) {
+  await build({
+    entryPoints: [join(root, entry)],
+    outfile,
+    bundle: true,
+    minify: true,
+    platform: "node",
+    target: "node20",
+    format: "esm",
+    // CommonJS dependencies call require() for Node's own modules.
+    banner: {
+      js: '#!/usr/bin/env node\nimport{createRequire as __require}from"node:module";const require=__require(import.meta.url);',
+    },
+    plugins: [withoutUnusedTransports],
+    logLevel: "warning",
+  });
+}
+
+/** Bundles one file of `functions/`, or each, into `dist/{function}/index.js`. @param {string} [only] */
+export async function bundleFunctions(only) {
+  const names = (await readdir(join(root, "functions"))).map((file) => basename(file, ".ts"));
+  for (const name of names.filter((name) => name === (only ?? name))) {
+    const folder = join(root, "dist", name);
     await mkdir(folder, { recursive: true });
     await writeFile(join(folder, "package.json"), '{"type":"module"}\n');
-    await build({
-      entryPoints: [join(root, "functions", file)],
-      outfile: join(folder, "index.js"),
-      bundle: true,
-      minify: true,
-      platform: "node",
-      target: "node20",
-      format: "esm",
-      // CommonJS dependencies call require() for Node's own modules.
-      banner: {
-        js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);',
-      },
-      plugins: [withoutUnusedTransports],
-      logLevel: "warning",
-    });
+    await bundle(`functions/${name}.ts`, join(folder, "index.js"));
   }
 }
 
 /** The Serverless Framework plugin that bundles before anything reads `dist/`. */
 export default class BundlePlugin {
-  hooks = {
-    "before:package:createDeploymentArtifacts": bundleFunctions,
-    "before:deploy:function:packageFunction": bundleFunctions,
-    "before:invoke:local:invoke": bundleFunctions,
-    "before:offline:start": bundleFunctions,
-    "before:offline:start:init": bundleFunctions,
-  };
+  /** @param {unknown} _serverless @param {{ function?: string }} options */
+  constructor(_serverless, options) {
+    const all = () => bundleFunctions();
+    const named = () => bundleFunctions(options.function);
+    this.hooks = {
+      "before:package:createDeploymentArtifacts": all,
+      "before:deploy:function:packageFunction": named,
+      "before:invoke:local:invoke": named,
+      "before:offline:start": all,
+      "before:offline:start:init": all,
+    };
+  }
 }

@@ -1,4 +1,4 @@
-import { readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { progress } from "./child.js";
 
@@ -11,14 +11,15 @@ import { progress } from "./child.js";
 export function tryLock(path) {
   for (;;) {
     try {
-      symlinkSync(String(process.pid), path);
+      symlinkSync(nameOf(process.pid), path);
       return undefined;
     } catch (error) {
       if (codeOf(error) !== "EEXIST") throw error;
     }
     try {
-      const holder = Number(readlinkSync(path));
-      if (isAlive(holder)) return holder;
+      const name = readlinkSync(path);
+      const holder = Number.parseInt(name);
+      if (isAlive(holder) && nameOf(holder) === name) return holder;
       unlock(path);
     } catch (error) {
       if (codeOf(error) !== "ENOENT") throw error;
@@ -45,6 +46,16 @@ export async function withLock(path, signal, work) {
     return await work();
   } finally {
     unlock(path);
+  }
+}
+
+/** With its boot and start time, since a reboot hands the same ids out again. @param {number} pid */
+function nameOf(pid) {
+  try {
+    const startedAt = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1)?.split(" ")[19];
+    return `${pid}-${startedAt}-${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()}`;
+  } catch {
+    return String(pid);
   }
 }
 

@@ -24,6 +24,9 @@ export const accessPath = (cluster: string, functionName: string): string =>
 export const authorityPath = ({ cluster, namespace, kind, name }: Owner): string =>
   `authorities/${cluster}/${namespace}/${kind}/${name}`;
 
+export const hostPath = ({ cluster, namespace, kind, name }: Owner): string =>
+  `hosts/${cluster}/${namespace}/${kind}/${name}`;
+
 export const credentialsPath = (cluster: string, namespace: string, name: string): string =>
   `credentials/${cluster}/${namespace}/${name}`;
 

@@ -1,4 +1,5 @@
 import { addressClaim } from "../addresses/claim.ts";
+import { hostRules } from "../hosts/enrolment.ts";
 import { CAPI_CLUSTERS, CONFIG_MAPS, SECRETS, SERVICES } from "../kube/resources.ts";
 import type { JobManifest } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
@@ -34,6 +35,7 @@ export const wireguardManifest: JobManifest = {
     { apiGroups: [""], resources: ["events"], verbs: ["get", "create"] },
   ],
   vaultRules: {
+    ...hostRules(vpnConfig.kind, ["read"]),
     [`${KV_MOUNT}/data/authorities/+/+/${SERVICES.kind}/${RELAY}`]: { capabilities: ["create", "read"] },
     [`${KV_MOUNT}/data/credentials/*`]: { capabilities: ["read"] },
     [`${KV_MOUNT}/data/published/*`]: { capabilities: ["create", "read", "update"] },

@@ -1,4 +1,5 @@
 import { Conflict } from "../common/errors.ts";
+import { enrolledAs } from "../hosts/enrolment.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { checkObject, isReady } from "../reconcile/kind.ts";
 import {
@@ -82,8 +83,12 @@ async function reconcilePeer(
     { pass, namespace: relay.namespace, name },
     destinations,
   );
+  const enrolledKey = spec.agent
+    ? (await enrolledAs(pass, vpnConfig.kind, config))?.keys.WireGuard
+    : undefined;
   const subject = {
     ...found,
+    spec: { ...spec, publicKey: enrolledKey ?? spec.publicKey },
     secret,
     destinations: destinations.filter((one) => !unusable.includes(one)),
     undeliverable,

@@ -3,6 +3,7 @@ import { claimWitness, newClaim, wasRestored, withSpec } from "../addresses/clai
 import { formatAddress, formatPrefix, parseAddress, parsePrefix } from "../addresses/ip.ts";
 import { sameJson } from "../common/collections.ts";
 import { timestamp } from "../common/time.ts";
+import { notEnrolled } from "../hosts/enrolment.ts";
 import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { Halt } from "../reconcile/outcome.ts";
@@ -71,6 +72,8 @@ export async function provision(subject: Subject): Promise<Provisioned | Halt> {
   const recorded = currentClaim(claims)?.spec.data;
   const stored = readPeerConfig(secretText(subject.secret, CONFIG_FILE) ?? "");
   const { key, madeAt, reason } = chooseKey(subject, stored.privateKey);
+  // A peer that already has a key of ours goes on with it until its agent enrols.
+  if (spec.agent && key.privateKey && reason) return notEnrolled(vpnConfig.kind, config);
   const deliveries = distinct([...deliveriesOf(claims, config), ...subject.destinations]);
 
   const won: PeerClaim[] = [];

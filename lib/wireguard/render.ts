@@ -123,11 +123,11 @@ function inOrder<T extends Peer>(peers: readonly T[]): T[] {
   return keyed.sort((a, b) => compareAddresses(a.first, b.first)).map(({ peer }) => peer);
 }
 
-function valueIn(text: string, key: string): string {
+export function valueIn(text: string, key: string): string {
   return new RegExp(`^\\s*${key}\\s*=(.*)$`, "im").exec(text)?.[1]?.trim() ?? "";
 }
 
-function prefixesIn(text: string, key: string): Prefix[] {
+export function prefixesIn(text: string, key: string): Prefix[] {
   try {
     return valueIn(text, key)
       .split(",")

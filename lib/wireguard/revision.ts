@@ -37,6 +37,7 @@ export function revisionOf(
     JSON.stringify([
       RENDERING,
       config.metadata.uid,
+      config.status?.agent?.enrolment,
       cluster?.uid,
       delivered,
       inputsOf(spec, view),

@@ -21,6 +21,7 @@ import {
   parsed,
 } from "../common/fields.ts";
 import { MINUTE } from "../common/time.ts";
+import { agentField, agentStatus } from "../hosts/status.ts";
 import { API_VERSION_FORM } from "../kube/resources.ts";
 import { API_VERSION, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
 import { isKey } from "./keys.ts";
@@ -99,13 +100,16 @@ const fields = z.strictObject({
   rotateEvery: optional(duration(MINUTE), "How often the key is replaced. Default: never."),
   clusterRef: optional(clusterRef, "The object whose life this config shares. It cannot change."),
   deliverTo: optional(deliverTo, "Where wg0.conf is delivered, besides the Secret."),
+  agent: agentField,
 });
 
 const spec = converted(fields, ({ enabled = true, role = "site", routes = [], ...rest }) => {
   if (role === "client" && routes.length > 0)
     throw new BadValue("only a site has routes: remove them, or set role to site");
-  if (rest.publicKey && rest.rotateEvery)
-    throw new BadValue("rotateEvery cannot replace the peer's own publicKey: remove one");
+  if ((rest.publicKey || rest.agent) && rest.rotateEvery)
+    throw new BadValue(
+      `rotateEvery cannot replace the peer's own ${rest.agent ? "key under agent" : "publicKey"}: remove one`,
+    );
   if (rest.deliverTo?.google && !rest.deliverTo.google.projectId && !rest.clusterRef) {
     throw new BadValue("deliverTo.google.projectId is required without a clusterRef: add it");
   }
@@ -126,6 +130,7 @@ const status = z.object({
   rotateAt: text,
   clusterUid: text,
   deliveries: z.array(Destination),
+  agent: agentStatus,
   revision: text.check(z.describe("A digest of what the last pass saw, by which a sweep skips the peer.")),
 });
 

@@ -1,6 +1,5 @@
 // Real WireGuard peers on the generated files alone, and the relay script from the docs.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -12,13 +11,10 @@ import { vpnConfig } from "../../lib/wireguard/schema.ts";
 import { ROOT, scratch, until } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
 import { lostDuring, noNamespaces, testNetwork } from "../support/network.ts";
-import { vpn } from "../support/vpn.ts";
+import { noWireGuard, vpn } from "../support/vpn.ts";
 
 const cluster = useCluster();
 const manifests = loadManifests([join(ROOT, "docs/examples/relay.yaml")]);
-const noWireGuard =
-  ["wireguard-go", "wg", "nft"].some((tool) => spawnSync(tool, ["--version"]).error) &&
-  "needs wireguard-go, wireguard-tools and nftables";
 
 test("the API server accepts the relay manifest", async () => {
   assert.deepEqual([...(await applyManifests(cluster.kube, manifests)).values()], []);

@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { CONFIG_MAPS, SECRETS, SERVICES } from "../../lib/kube/resources.ts";
 import { wireguardJob } from "../../lib/wireguard/job.ts";
 import { keyPairOf } from "../../lib/wireguard/keys.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
 import { Space } from "./cluster.ts";
+
+export const noWireGuard =
+  ["wireguard-go", "wg", "nft"].some((tool) => spawnSync(tool, ["--version"]).error) &&
+  "needs wireguard-go, wireguard-tools and nftables";
 
 /** A wg-quick file as a list of sections, read without any of the product's code. */
 export function sectionsOf(text) {

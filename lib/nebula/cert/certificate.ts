@@ -51,6 +51,22 @@ export function readCertificate(text: string): Certificate | undefined {
   }
 }
 
+/** Every block of a file such as ca.crt. One that is no certificate is undefined. */
+export function readCertificates(text: string): (Certificate | undefined)[] {
+  return text
+    .split(/(?=-----BEGIN )/)
+    .filter((part) => part.startsWith("-----BEGIN "))
+    .map(readCertificate);
+}
+
+export function joinCertificates(certificates: readonly Certificate[]): string {
+  return certificates.map(({ pem }) => pem).join("");
+}
+
+export function isSelfSigned(ca: Certificate): boolean {
+  return ca.isCA && verifies(CODECS[ca.version].encode(ca), ca.signature, ca);
+}
+
 export function isSignedBy(certificate: Certificate, ca: Certificate): boolean {
   const encoded = CODECS[certificate.version].encode(certificate);
   return !outsideOf(ca, certificate) && verifies(encoded, certificate.signature, ca);

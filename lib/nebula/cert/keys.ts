@@ -59,6 +59,10 @@ export function parsePublicKey(text: string): HostKey {
   return { curve, publicKey: block.bytes };
 }
 
+export function publicPem({ curve, publicKey }: Pick<HostKey, "curve" | "publicKey">): string {
+  return encodePem({ label: `${LABELS[curve]} PUBLIC KEY`, bytes: publicKey });
+}
+
 /** A CA's public key as its certificate holds it. */
 export function rawPublicKey(key: KeyObject): Buffer {
   return pointOf(key.export({ format: "jwk" }));

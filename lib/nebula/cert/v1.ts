@@ -84,7 +84,14 @@ function message(fields: readonly Field[]): Buffer {
   return Buffer.from(writer.finish());
 }
 
-function fieldsOf(bytes: Uint8Array) {
+interface Fields {
+  readonly all: (number: number) => Buffer[];
+  readonly bytes: (number: number) => Buffer;
+  readonly number: (number: number) => number;
+}
+
+/** A protobuf message's fields by number. */
+export function fieldsOf(bytes: Uint8Array): Fields {
   const numbers = new Map<number, number>();
   const strings: [number, Buffer][] = [];
   for (const reader = new BinaryReader(bytes); reader.pos < reader.len;) {

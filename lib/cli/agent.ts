@@ -1,0 +1,83 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { duration, matching, parsed } from "../common/fields.ts";
+import { serviceUrl } from "../common/http.ts";
+import { jsonLog } from "../common/log.ts";
+import { DAY, SECOND } from "../common/time.ts";
+import { runAgent } from "../hosts/agent/agent.ts";
+import { parseCode } from "../hosts/protocol.ts";
+import { flagValue, parseFlags, UsageError, type Command } from "./command.ts";
+
+const unitName = matching(
+  (text) => /^\w[\w:.@\\-]{0,250}$/.test(text),
+  "a systemd unit's name, like nebula.service",
+);
+const interfaceName = matching(
+  (text) => /^\w[\w=+.-]{0,14}$/.test(text),
+  "at most 15 letters and digits, like wg0",
+);
+
+export const agentCommand: Command = {
+  summary: "Keep this host's files current, and reload what uses them",
+  help: `Usage: agent --dir D [--url U --code C] [--once] [--no-reload] [FLAGS]
+
+  --dir D               The host's folder. The agent keeps its own state in D/.agent
+  --url U, --code C     Where the functions answer, and a code from enroll-code. Needed only to
+                        enrol. MESHWARDEN_CODE also gives the code
+  --ca-file FILE        The CA behind that URL, if it is not publicly trusted
+  --once                Poll once. The exit code is 0 if the host is then current
+  --interval DURATION   Time between polls. Default: 30s
+  --no-reload           Only write the files
+  --reload-command CMD  A shell command to run instead of the built-in reload
+  --unit NAME           Nebula's unit. Default: nebula.service
+  --interface NAME      The WireGuard interface. Default: wg0
+  --unit-dir DIR        Where an edge node's units go. Default: /etc/systemd/system
+
+Example:
+  meshwarden agent --dir /etc/nebula --url https://hooks.example.com --code mw1_… --once`,
+
+  async run(args, signal) {
+    const { values } = parseFlags(args, {
+      dir: { type: "string" },
+      url: { type: "string" },
+      code: { type: "string", default: process.env.MESHWARDEN_CODE },
+      "ca-file": { type: "string" },
+      once: { type: "boolean", default: false },
+      interval: { type: "string", default: "30s" },
+      "no-reload": { type: "boolean" },
+      "reload-command": { type: "string" },
+      unit: { type: "string", default: "nebula.service" },
+      interface: { type: "string", default: "wg0" },
+      "unit-dir": { type: "string", default: "/etc/systemd/system" },
+    });
+    const { dir, url, code, "ca-file": caFile } = values;
+    if (!dir) throw new UsageError("--dir: is required: name the host's folder, like /etc/nebula");
+    if (caFile && !url) throw new UsageError("--ca-file goes with --url: give both");
+    if (values["no-reload"] && values["reload-command"])
+      throw new UsageError("give --no-reload or --reload-command, not both");
+    try {
+      await runAgent({
+        folder: resolve(dir),
+        server: url
+          ? {
+              url: serviceUrl(url, "--url").href.replace(/\/+$/, ""),
+              ca: caFile && readFileSync(caFile, "utf8"),
+            }
+          : undefined,
+        code: code ? flagValue("--code", parsed(parseCode), code) : undefined,
+        once: values.once,
+        interval: flagValue("--interval", duration(SECOND, DAY), values.interval),
+        reload: values["no-reload"] ? false : values["reload-command"],
+        unit: flagValue("--unit", unitName, values.unit),
+        interfaceName: flagValue("--interface", interfaceName, values.interface),
+        unitFolder: resolve(values["unit-dir"]),
+        log: jsonLog(),
+        signal,
+      });
+    } catch (error) {
+      // Being stopped is how a service ends.
+      if (values.once || !signal.aborted) throw error;
+    }
+    return 0;
+  },
+};

@@ -1,0 +1,40 @@
+import { dnsLabel, duration, objectName } from "../common/fields.ts";
+import { DAY, SECOND, timestamp } from "../common/time.ts";
+import { issueCode } from "../hosts/codes.ts";
+import { hostKind } from "../hosts/protocol.ts";
+import { progress } from "../tooling/child.js";
+import { operatorVault } from "../vault/login.ts";
+import { flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
+import { CLUSTER_FLAGS, clusterName, operatorKube } from "./operator.ts";
+
+export const enrollCodeCommand: Command = {
+  summary: "Print a single-use code with which a host's agent enrols",
+  help: `Usage: enroll-code KIND/NAME -n NAMESPACE [--ttl DURATION]
+
+  KIND/NAME       A NebulaNode, VPNConfig or EdgeNode with agent: true, or Service/wireguard-relay
+  --ttl DURATION  How long the code can be used. Default: 1h, at most 30d
+  --cluster NAME, --kubeconfig FILE, --context NAME
+
+A new code replaces an unused one. It needs a kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
+  meshwarden enroll-code NebulaNode/web-1 -n mesh`,
+
+  async run(args, signal) {
+    const { values, positionals } = parseFlags(
+      args,
+      { ...CLUSTER_FLAGS, namespace: { type: "string", short: "n" }, ttl: { type: "string", default: "1h" } },
+      1,
+    );
+    const [, kind, name] = /^([^/]+?)s?\/(.+)$/i.exec(positionals[0] ?? "") ?? [];
+    if (!kind) throw new UsageError("name the host as KIND/NAME, like NebulaNode/web-1");
+    const host = {
+      kind: flagValue("KIND", hostKind, kind),
+      name: flagValue("NAME", objectName, name),
+      namespace: flagValue("--namespace", dnsLabel, values.namespace),
+    };
+    const expiresAt = Date.now() + flagValue("--ttl", duration(SECOND, 30 * DAY), values.ttl);
+    const [kube, vault] = [operatorKube(values, signal), operatorVault(process.env).until(signal)];
+    print(await issueCode(kube, vault, { ...host, cluster: await clusterName(kube, values) }, expiresAt));
+    progress(`the code works once, until ${timestamp(expiresAt)}`);
+    return 0;
+  },
+};

@@ -1,0 +1,49 @@
+// Runs a set of commands as this process.
+import { describeError } from "../common/errors.ts";
+import { progress } from "../tooling/child.js";
+import { print, table, UsageError, type Command } from "./command.ts";
+
+type Commands = ReadonlyMap<string, Command>;
+
+const isHelp = (arg: string) => arg === "--help" || arg === "-h";
+
+function overview(commands: Commands): string {
+  const rows = [...commands].map(([name, { summary }]) => [`  ${name}`, summary]);
+  return `Usage: meshwarden COMMAND [FLAGS]\n   or, in a checkout: npm start -- COMMAND [FLAGS]\n\n${table(rows)}\n\nAdd --help to a command for its flags and an example.`;
+}
+
+async function dispatch(
+  commands: Commands,
+  [name = "", ...args]: string[],
+  signal: AbortSignal,
+): Promise<number> {
+  const command = commands.get(name === "help" ? (args[0] ?? "") : name);
+  if (name === "help" || isHelp(name) || args.some(isHelp)) {
+    print(command ? `${command.summary}.\n\n${command.help}` : overview(commands));
+    return 0;
+  }
+  try {
+    if (!command)
+      throw new UsageError(
+        `there is no command ${JSON.stringify(name)}: use ${[...commands.keys()].join(", ")}`,
+      );
+    return await command.run(args, signal);
+  } catch (error) {
+    if (signal.aborted) return 130;
+    progress(describeError(error).message);
+    if (!(error instanceof UsageError)) return 1;
+    progress(`see: meshwarden ${command ? `${name} ` : ""}--help`);
+    return 2;
+  }
+}
+
+export async function runProgram(commands: Commands, args: string[]): Promise<void> {
+  const interrupted = new AbortController();
+  for (const event of ["SIGINT", "SIGTERM", "SIGHUP", "disconnect"])
+    process.on(event, () => interrupted.abort());
+  // A reader that has gone away, as `head` does, must not stop us before we have cleaned up.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
+  const code = await dispatch(commands, args, interrupted.signal);
+  // Passes in flight are safe to cut off, so only output is waited for.
+  process.stdout.write("", () => process.stderr.write("", () => process.exit(code)));
+}

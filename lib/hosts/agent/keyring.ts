@@ -1,0 +1,108 @@
+// The agent's own keys, which never leave its folder.
+import { renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { sha256 } from "../../common/digest.ts";
+import { Failure } from "../../common/errors.ts";
+import { readIfPresent, writePrivate } from "../../common/files.ts";
+import { parseJson } from "../../common/http.ts";
+import { generateHostKey, publicPem, readPrivateKey, type HostKey } from "../../nebula/cert/keys.ts";
+import { keyPairOf, randomKey } from "../../wireguard/keys.ts";
+import { newJwk, type Host, type Join, type PrivateJwk } from "../protocol.ts";
+
+const FORMAT = 1;
+
+export interface Server {
+  readonly url: string;
+  readonly ca?: string;
+}
+
+export interface Keyring extends Server {
+  readonly format: number;
+  readonly host: Host;
+  readonly codeHash: string;
+  /** Kept until the code is redeemed, so that a restart can finish the enrolment. */
+  readonly secret?: string;
+  readonly signingKey: PrivateJwk;
+  /** One of each type, so that a CA's rotation may change the curve. */
+  readonly keys: Join["keys"];
+}
+
+/** A candidate lies beside the enrolled keyring until its code is taken, so a wrong code loses nothing. */
+export class Keyrings {
+  readonly #enrolled: string;
+  readonly #candidate: string;
+
+  constructor(folder: string) {
+    this.#enrolled = join(folder, "identity.json");
+    this.#candidate = join(folder, "candidate.json");
+  }
+
+  get enrolled(): Keyring | undefined {
+    return read(this.#enrolled);
+  }
+
+  get candidate(): Keyring | undefined {
+    return read(this.#candidate);
+  }
+
+  /** Makes new keys for a code that is new to this folder. Giving the same code again is harmless. */
+  offer(server: Server, { host, secret }: { host: Host; secret: string }): void {
+    const codeHash = sha256(secret);
+    const { enrolled, candidate } = this;
+    if (enrolled && enrolled.host.kind !== host.kind)
+      throw new Failure(
+        "BadFlag",
+        `--dir: holds the files of ${enrolled.host.kind} ${enrolled.host.name}: choose another folder`,
+      );
+    if (enrolled?.codeHash === codeHash) return;
+    const [Curve25519 = "", P256 = ""] = (["Curve25519", "P256"] as const).map(
+      (curve) => generateHostKey(curve).privatePem,
+    );
+    const fresh = {
+      format: FORMAT,
+      host,
+      codeHash,
+      secret,
+      signingKey: newJwk(),
+      keys: { Curve25519, P256, WireGuard: randomKey() },
+    };
+    write(this.#candidate, { ...(candidate?.codeHash === codeHash ? candidate : fresh), ...server });
+  }
+
+  moveTo(server: Server): void {
+    const { enrolled } = this;
+    if (enrolled) write(this.#enrolled, { ...enrolled, ...server });
+  }
+
+  accept(candidate: Keyring): void {
+    renameSync(this.#candidate, this.#enrolled);
+    write(this.#enrolled, { ...candidate, secret: undefined });
+  }
+
+  discard(): void {
+    rmSync(this.#candidate, { force: true });
+  }
+}
+
+export function publicKeysOf({ keys }: Keyring): Join["keys"] {
+  const pem = (text: string) => publicPem(readPrivateKey(text) as HostKey);
+  return {
+    Curve25519: pem(keys.Curve25519),
+    P256: pem(keys.P256),
+    WireGuard: keyPairOf(keys.WireGuard).publicKey,
+  };
+}
+
+function read(path: string): Keyring | undefined {
+  const text = readIfPresent(path)?.toString();
+  const keyring = parseJson(text ?? "") as Keyring | undefined;
+  if (text === undefined || keyring?.format === FORMAT) return keyring;
+  throw new Failure(
+    "StateUnreadable",
+    `${path} is damaged, or from a newer agent: restore it, or delete it and enrol again`,
+  );
+}
+
+function write(path: string, keyring: Keyring): void {
+  writePrivate(path, `${JSON.stringify(keyring)}\n`);
+}

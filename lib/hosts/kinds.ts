@@ -1,0 +1,88 @@
+// What each kind of host is given, and when it is refused.
+import { SECRETS, SERVICES, type Resource } from "../kube/resources.ts";
+import { readCertificate } from "../nebula/cert/certificate.ts";
+import { parsePublicKey } from "../nebula/cert/keys.ts";
+import { caNameOf, KEY_REVOKED, meshOutput, nebulaNode, REVOKED, secretNameOf } from "../nebula/schema.ts";
+import { conditionOf, type Declared } from "../reconcile/kind.ts";
+import type { Output } from "../reconcile/outputs.ts";
+import { CONFIG_FILE, RELAY, SECRET_SUFFIX, vpnConfig } from "../wireguard/schema.ts";
+import type { Identity } from "./enrolment.ts";
+import type { Host } from "./protocol.ts";
+import type { AgentStatus } from "./status.ts";
+
+export type HostObject = Declared<{ agent: AgentStatus; publicKey: string; enrolment: string }>;
+
+export interface HostKind {
+  readonly resource: Resource;
+  /** The job that certifies the host's own key. */
+  readonly job?: string;
+  /** Why no host may enrol for the object, or fetch its files. */
+  whyClosed(object: HostObject): string | undefined;
+  /** Why the identity that it has no longer counts, though a new one would. */
+  whyStale?(object: HostObject, identity: Identity): string | undefined;
+  outputs(object: HostObject): Output[];
+  /** Whether these files were made for this identity's own key. */
+  suits?(files: Readonly<Record<string, Buffer>>, identity: Identity, object: HostObject): boolean;
+}
+
+function ownSecret({ kind }: Resource, { metadata }: HostObject, name: string): Output {
+  const owner = { kind, name: metadata.name, uid: metadata.uid };
+  return { resource: SECRETS, namespace: metadata.namespace ?? "", name, owner };
+}
+
+const withoutAgent = ({ spec }: HostObject) =>
+  spec?.agent === true ? undefined : "does not take an agent: set spec.agent to true";
+
+const nebula: HostKind = {
+  resource: nebulaNode,
+  job: "nebula",
+  whyClosed: (node) =>
+    node.spec?.revoked === true ? "is revoked: lift spec.revoked first" : withoutAgent(node),
+  whyStale: (node, { id }) =>
+    node.status?.enrolment === id && [REVOKED, KEY_REVOKED].includes(conditionOf(node, "Ready")?.reason ?? "")
+      ? "was revoked with this key: enrol it again with a new code"
+      : undefined,
+  outputs: (node) => [
+    ownSecret(nebulaNode, node, secretNameOf(nebulaNode, node)),
+    meshOutput(node.metadata.namespace ?? "", caNameOf(node)),
+  ],
+  suits(files, { keys }) {
+    const held = readCertificate(files["host.crt"]?.toString() ?? "");
+    return (
+      !!held && !files["host.key"] && parsePublicKey(keys[held.curve] ?? "").publicKey.equals(held.publicKey)
+    );
+  },
+};
+
+const peer: HostKind = {
+  resource: vpnConfig,
+  job: "wireguard",
+  whyClosed: (config) =>
+    config.spec?.enabled === false ? "is disabled: set spec.enabled to true" : withoutAgent(config),
+  outputs: (config) => [ownSecret(vpnConfig, config, config.metadata.name + SECRET_SUFFIX)],
+  // The status is written after the Secret, and was read before it.
+  suits: (files, { keys }, { status }) =>
+    status?.publicKey === keys.WireGuard && !files[CONFIG_FILE]?.includes("PrivateKey"),
+};
+
+const relay: HostKind = {
+  resource: SERVICES,
+  whyClosed: ({ metadata }) =>
+    metadata.name === RELAY ? undefined : `is not a relay: name Service/${RELAY}`,
+  outputs: (service) => [ownSecret(SERVICES, service, RELAY)],
+};
+
+export const hostKinds: Readonly<Record<Host["kind"], HostKind>> = {
+  NebulaNode: nebula,
+  VPNConfig: peer,
+  EdgeNode: relay,
+  Service: relay,
+};
+
+export function whyClosed({ kind, name }: Host, object: HostObject | undefined): string | undefined {
+  const gone = !object || object.metadata.deletionTimestamp;
+  const why = gone
+    ? "does not exist: create it, and enrol with a new code"
+    : hostKinds[kind].whyClosed(object);
+  return why && `${kind} ${name} ${why}`;
+}

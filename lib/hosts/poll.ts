@@ -1,0 +1,82 @@
+// Notes what an agent reports, and gives it its bundle if that has changed.
+import { sameJson } from "../common/collections.ts";
+import { shortDigest } from "../common/digest.ts";
+import { retryConflicts } from "../common/errors.ts";
+import { NAMESPACES, SECRETS, type DataObject } from "../kube/resources.ts";
+import { conditionOf, PAUSED } from "../reconcile/kind.ts";
+import { refuseForeign, type Output } from "../reconcile/outputs.ts";
+import type { Identity } from "./enrolment.ts";
+import { hostKinds, type HostObject } from "./kinds.ts";
+import { sealBundle, type Answer, type Poll } from "./protocol.ts";
+import { Denied, requireTie, UNKNOWN, wakeJob, type Visit } from "./visit.ts";
+
+export async function poll(visit: Visit, request: Poll): Promise<Omit<Answer, "time">> {
+  const { host, object, stored, kube } = visit;
+  const { identity } = stored.value;
+  if (!identity) throw UNKNOWN.poll;
+  requireTie(visit, identity);
+  const kind = hostKinds[host.kind];
+  const stale = kind.whyStale?.(object, identity);
+  await noteReport(visit, identity, request);
+  const outputs = kind.outputs(object);
+  if (stale) throw new Denied(403, "Refused", `${host.kind} ${host.name} ${stale}`);
+
+  // Metadata alone, as a relay's Secret and a blocklist grow with the fleet.
+  const heads =
+    request.have && (await Promise.all(outputs.map((output) => kube.get(output.resource, output))));
+  if (heads && request.have === versionOf(identity, heads)) return { state: "unchanged" };
+
+  const sources = await Promise.all(outputs.map((output) => kube.get<DataObject>(output.resource, output)));
+  const parts = outputs.map((output, index) => filesOf(output, sources[index]));
+  const files: Record<string, Buffer> = Object.assign({}, ...parts);
+  if (parts.includes(undefined) || kind.suits?.(files, identity, object) === false) {
+    const { status, message } = conditionOf(object, "Ready") ?? {};
+    return { state: "pending", message: status === "False" ? message : "its files are not ready yet" };
+  }
+  const encoded = Object.entries(files).map(([name, content]) => [name, content.toString("base64")]);
+  const bundle = { version: versionOf(identity, sources), files: Object.fromEntries(encoded) };
+  return { state: "changed", sealed: await sealBundle(bundle, request.replyKey) };
+}
+
+function versionOf({ id }: Identity, sources: readonly (DataObject | undefined)[]): string {
+  return shortDigest(
+    JSON.stringify([id, sources.map((one) => [one?.metadata.uid, one?.metadata.resourceVersion])]),
+  );
+}
+
+/** Nothing of another's: a spec can name any Secret, and a deleted host's may still wait to be collected. */
+function filesOf(output: Output, source: DataObject | undefined): Record<string, Buffer> | undefined {
+  const { kind, uid } = output.owner;
+  const isLeftOver =
+    uid && source?.metadata.ownerReferences?.some((owner) => owner.kind === kind && owner.uid !== uid);
+  if (!source || isLeftOver || refuseForeign(output, source)) return undefined;
+  const encoding = output.resource === SECRETS ? "base64" : "utf8";
+  return Object.fromEntries(
+    Object.entries(source.data ?? {}).map(([name, text]) => [name, Buffer.from(text, encoding)]),
+  );
+}
+
+/** A new enrolment in the status is also how the job learns of the host's key. */
+async function noteReport(visit: Visit, { id }: Identity, { report, time }: Poll): Promise<void> {
+  const { host, object, kube, log } = visit;
+  const { resource } = hostKinds[host.kind];
+  if (!("spec" in resource)) {
+    if (report.problem) log.warn("the agent reports a problem", report);
+    return;
+  }
+  const { since = "", ...noted } = object.status?.agent ?? {};
+  const isNew = noted.enrolment !== id;
+  if (sameJson(noted, { ...report, enrolment: id }) || (!isNew && time <= Date.parse(since))) return;
+  const namespace = await kube.get(NAMESPACES, { name: host.namespace });
+  if (namespace?.metadata.annotations?.[PAUSED] !== undefined) return;
+  const agent = { ...report, enrolment: id, since: new Date(time).toISOString() };
+  let latest: HostObject | undefined = object;
+  await retryConflicts(async () => {
+    // The worker may have written the status meanwhile.
+    const current = latest ?? (await kube.get<HostObject>(resource, host));
+    latest = undefined;
+    if (current && current.metadata.uid === object.metadata.uid)
+      await kube.update(resource, { ...current, status: { ...current.status, agent } }, "status");
+  });
+  if (isNew) await wakeJob(visit);
+}

@@ -1,0 +1,58 @@
+import { describeError, Failure } from "../common/errors.ts";
+import type { Log } from "../common/log.ts";
+import type { Kube } from "../kube/client.ts";
+import type { Hint } from "../reconcile/trigger.ts";
+import type { Vault } from "../vault/client.ts";
+import type { Versioned } from "../vault/kv.ts";
+import { isTiedTo, type HostRecord, type Tie } from "./enrolment.ts";
+import { hostKinds, type HostObject } from "./kinds.ts";
+import type { Host } from "./protocol.ts";
+
+/** An agent's request that was found genuine, with what was read for it. */
+export interface Visit {
+  readonly host: Host;
+  readonly object: HostObject;
+  readonly stored: Versioned<HostRecord>;
+  readonly kube: Kube;
+  readonly vault: Vault;
+  readonly log: Log;
+  readonly hint: Hint;
+  readonly now: number;
+}
+
+export class Denied extends Failure {
+  readonly status: number;
+
+  constructor(status: number, reason: string, message: string) {
+    super(reason, message);
+    this.status = status;
+  }
+}
+
+/** The same whether or not the host exists. */
+export const UNKNOWN = {
+  join: new Denied(
+    401,
+    "BadCode",
+    'the code is wrong, used or expired: get another with "meshwarden enroll-code"',
+  ),
+  poll: new Denied(401, "UnknownHost", "this identity is not enrolled: enrol again with a new code"),
+};
+
+export function requireTie({ host, object }: Visit, tie: Tie): void {
+  if (isTiedTo(object, tie)) return;
+  throw new Denied(
+    403,
+    "Refused",
+    `${host.kind} ${host.name} was deleted and made again: enrol with a new code`,
+  );
+}
+
+/** A lost hint only delays the host's first bundle until the next sweep. */
+export async function wakeJob({ host: { cluster, ...target }, hint, log }: Visit): Promise<void> {
+  const { job } = hostKinds[target.kind];
+  if (!job) return;
+  await hint(job, { cluster, targets: [target] }).catch((error) =>
+    log.warn("could not hint the worker", describeError(error)),
+  );
+}

@@ -1,0 +1,219 @@
+// Writes an imported mesh, in an order that lets the worker run at any moment and reissue nothing.
+import pMap from "p-map";
+import { ClaimBook } from "../../addresses/book.ts";
+import { claimName, withSpec } from "../../addresses/claim.ts";
+import { covers, formatAddress } from "../../addresses/ip.ts";
+import { retryConflicts } from "../../common/errors.ts";
+import { timestamp } from "../../common/time.ts";
+import type { Steps } from "../../connect/steps.ts";
+import type { Kube } from "../../kube/client.ts";
+import { NAMESPACES, type DataObject } from "../../kube/resources.ts";
+import { checkObject } from "../../reconcile/kind.ts";
+import { refuseForeign, writeOutput } from "../../reconcile/outputs.ts";
+import type { AccessRecord } from "../../reconcile/pass.ts";
+import type { Vault } from "../../vault/client.ts";
+import { readRecord } from "../../vault/kv.ts";
+import { accessPath, keyName } from "../../vault/paths.ts";
+import { importKey } from "../../vault/import-key.ts";
+import { KEY_TYPES, ownerOf, readAuthority, saveAuthority } from "../authority.ts";
+import { bundleOutput } from "../bundle.ts";
+import { caSecretOutput } from "../ca.ts";
+import { joinCertificates } from "../cert/certificate.ts";
+import { adoptingClaims } from "../custody.ts";
+import { claimRules, entriesOf, poolOf, type Ledger } from "../ledger.ts";
+import { nebulaManifest } from "../manifest.ts";
+import {
+  caNameOf,
+  identityChange,
+  identityOf,
+  meshOutput,
+  nebulaCA,
+  nebulaNode,
+  secretNameOf,
+  type NebulaCA,
+  type NebulaNode,
+} from "../schema.ts";
+import type { ImportedHost, Mesh } from "./mesh.ts";
+
+const CONCURRENCY = 16;
+
+export interface Destination {
+  readonly cluster: string;
+  readonly kube: Kube;
+  readonly vault: Vault;
+  readonly dryRun: boolean;
+}
+
+/** What stands in the way in the cluster and in Vault. An earlier run's own work does not. */
+export async function clashesOf(to: Destination, mesh: Mesh): Promise<string[]> {
+  const { namespace = "" } = mesh.ca.metadata;
+  const access = (await readRecord<AccessRecord>(to.vault, accessPath(to.cluster, nebulaManifest.name)))
+    ?.value;
+  if (!access) return [`cluster ${to.cluster} is not connected to this Vault: check VAULT_ADDR`];
+  if (access.namespaces?.includes(namespace) === false)
+    return [`namespace ${namespace} is not connected: name it in "meshwarden connect"`];
+  const book = new ClaimBook<Ledger>(to.kube, namespace, claimRules);
+  await book.loadAll();
+  const standing = await to.kube.get<NebulaCA>(nebulaCA, mesh.ca.metadata);
+  const ofHosts = await pMap(
+    mesh.hosts,
+    async (host) => {
+      const clash = await clashOfHost(to, book, standing ?? mesh.ca, host);
+      return clash && `${host.path}: ${clash}`;
+    },
+    { concurrency: CONCURRENCY },
+  );
+  return [await clashOfCA(to, mesh, standing), ...ofHosts].filter((clash) => clash !== undefined);
+}
+
+async function clashOfCA(
+  to: Destination,
+  { ca, certificate }: Mesh,
+  standing: NebulaCA | undefined,
+): Promise<string | undefined> {
+  const { namespace = "", name } = ca.metadata;
+  const authority = await readAuthority(to, ca);
+  const taken = `--name: NebulaCA ${name} is another CA: choose another name`;
+  if (
+    authority
+      ? ![authority.newest, authority.former].some((one) => one?.fingerprint === certificate.fingerprint)
+      : standing
+  )
+    return taken;
+  const checked = standing && checkObject(nebulaCA, standing);
+  if (
+    authority &&
+    checked &&
+    checked.problem === undefined &&
+    identityChange(authority.newest, identityOf(checked.value, name))
+  )
+    return taken;
+  for (const output of [
+    caSecretOutput(namespace, name, secretNameOf(nebulaCA, standing ?? ca)),
+    meshOutput(namespace, name),
+  ]) {
+    const foreign = refuseForeign(output, await to.kube.get<DataObject>(output.resource, output));
+    if (foreign) return `--name: ${foreign.message}`;
+  }
+  return undefined;
+}
+
+async function clashOfHost(
+  { kube }: Destination,
+  book: ClaimBook<Ledger>,
+  ca: NebulaCA,
+  { node, certificates: [held] }: ImportedHost,
+): Promise<string | undefined> {
+  const { name } = node.metadata;
+  const [standing, claims] = [await kube.get<NebulaNode>(nebulaNode, node.metadata), await book.heldBy(name)];
+  const entry = entriesOf(claims).find(({ fingerprint }) => fingerprint === held.fingerprint);
+  if (entry?.revoked) return `was revoked with NebulaNode ${name}: leave it out`;
+  if (entry && standing) return undefined;
+  const isSameHost =
+    standing &&
+    caNameOf(standing) === ca.metadata.name &&
+    ["publicKey", "ipCidr"].every((field) => standing.spec?.[field] === node.spec?.[field]);
+  if (standing ? !isSameHost : claims.length > 0)
+    return `NebulaNode ${name} is, or was, another host: leave the file out`;
+  const checked = checkObject(nebulaCA, ca);
+  const pool = checked.problem === undefined ? checked.value.networks : [];
+  for (const network of held.networks) {
+    const holder = (await book.find(claimName(poolOf(ca.metadata.name), network)))?.spec.holder.name ?? name;
+    if (holder !== name)
+      return `${formatAddress(network)} is, or was, held by NebulaNode ${holder}: leave the file out`;
+    if (pool.length > 0 && !pool.some((limit) => covers(limit, network)))
+      return `${formatAddress(network)} is outside spec.networks of NebulaCA ${ca.metadata.name}: leave the file out`;
+  }
+  const output = bundleOutput(standing ?? node);
+  return refuseForeign(output, await kube.get<DataObject>(output.resource, output))?.message;
+}
+
+/** The CA's object comes last, so that no host is looked at, and no address is given out, before all are on record. */
+export async function storeMesh(to: Destination, mesh: Mesh, steps: Steps): Promise<void> {
+  const { kube } = to;
+  const { namespace = "", name } = mesh.ca.metadata;
+  let space = await kube.get(NAMESPACES, { name: namespace });
+  if (!space)
+    await steps.ensure(
+      `Namespace ${namespace}`,
+      "create",
+      async () => (space = await kube.create(NAMESPACES, { metadata: { name: namespace } })),
+    );
+  await steps.ensure(
+    `CA ${mesh.certificate.fingerprint} in Vault`,
+    (await readAuthority(to, mesh.ca)) ? "unchanged" : "create",
+    () => storeAuthority(to, mesh, space?.metadata.uid),
+  );
+  const book = new ClaimBook<Ledger>(kube, namespace, claimRules);
+  await pMap(
+    mesh.hosts,
+    async (host) => {
+      const standing = await kube.get<NebulaNode>(nebulaNode, host.node.metadata);
+      const known = entriesOf(standing ? await book.heldBy(standing.metadata.name) : []).map(
+        ({ fingerprint }) => fingerprint,
+      );
+      const action = !standing
+        ? "create"
+        : host.certificates.every(({ fingerprint }) => known.includes(fingerprint))
+          ? "unchanged"
+          : "update";
+      await steps.ensure(`NebulaNode ${namespace}/${host.node.metadata.name}`, action, () =>
+        storeHost(to, book, host, standing),
+      );
+    },
+    { concurrency: CONCURRENCY },
+  );
+  await steps.ensure(
+    `NebulaCA ${namespace}/${name}`,
+    (await kube.get(nebulaCA, mesh.ca.metadata)) ? "unchanged" : "create",
+    () => kube.create(nebulaCA, mesh.ca),
+  );
+}
+
+async function storeAuthority(
+  to: Destination,
+  { ca, certificate, key }: Mesh,
+  namespaceUid: string | undefined,
+): Promise<void> {
+  const name = keyName(ownerOf(to, ca), `imported-${certificate.fingerprint.slice(0, 16)}`);
+  const current = {
+    certificate: certificate.pem,
+    key: await importKey(to.vault, name, KEY_TYPES[key.curve], key.key),
+    issuedAt: timestamp(certificate.notBefore),
+  };
+  await saveAuthority(to, ca, undefined, { current, requests: [], namespaceUid });
+}
+
+/** The Secret is there before its node, so a worker that is quicker than we are adopts the same certificates. */
+async function storeHost(
+  to: Destination,
+  book: ClaimBook<Ledger>,
+  { node, certificates }: ImportedHost,
+  standing: NebulaNode | undefined,
+): Promise<void> {
+  const output = bundleOutput(node);
+  if (!standing)
+    await writeOutput(to, output, await to.kube.get<DataObject>(output.resource, output), {
+      "host.crt": joinCertificates(certificates),
+    });
+  const now = Date.now();
+  for (const claim of adoptingClaims(
+    standing ?? (await to.kube.create(nebulaNode, node)),
+    certificates,
+    now,
+  )) {
+    await retryConflicts(async () => {
+      const stored = await book.read(claim.metadata.name);
+      const known = stored?.spec.data.certificates ?? [];
+      const missing = claim.spec.data.certificates.filter(
+        ({ fingerprint }) => !known.some((entry) => entry.fingerprint === fingerprint),
+      );
+      await book.save(
+        stored
+          ? withSpec(stored, { data: { ...stored.spec.data, certificates: [...missing, ...known] } })
+          : claim,
+        stored,
+      );
+    });
+  }
+}

@@ -1,0 +1,230 @@
+// Real Nebula and WireGuard hosts in network namespaces, kept by the agent alone.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readCertificates } from "../../lib/nebula/cert/certificate.ts";
+import { nebulaCA } from "../../lib/nebula/schema.ts";
+import { cli, scratch, until } from "../support/basics.ts";
+import { useCluster } from "../support/cluster.ts";
+import { codeFor, loopbackBridge, machine } from "../support/hosts.ts";
+import { nebula111 } from "../support/nebula-tools.ts";
+import { lostDuring, noNamespaces, testNetwork } from "../support/network.ts";
+import { noWireGuard, vpn } from "../support/vpn.ts";
+
+const cluster = useCluster();
+const url = () => cluster.env.MESHWARDEN_URL;
+const LIGHTHOUSE = { endpoints: ["192.0.2.1:4242"] };
+const skip = nebula111.skip || noNamespaces;
+
+/** Gives a function that adds a machine, at 192.0.2.1 and up, whose nebula.service is the real program. */
+async function machines(t) {
+  const [addHost, bridge] = [testNetwork(t), await loopbackBridge(t, url())];
+  let count = 0;
+  return async (name) => {
+    const network = await bridge(addHost(name, `192.0.2.${++count}/24`));
+    const host = machine(url(), { network, path: nebula111.folder ? [nebula111.folder] : [] });
+    writeFileSync(join(host.bin, "nebula.service.run"), `exec nebula -config "${host.dir}"`);
+    return { ...host, restart: () => host.run("systemctl", "restart", "nebula.service").done };
+  };
+}
+
+const reach = (from, address) => until(`${address} to answer`, () => from.reaches(address), 60);
+
+// The tests run side by side, so a pass covers only its own namespace.
+const pass = (space, options, kind = "NebulaCA") =>
+  space.worker(options)({ targets: [{ kind, namespace: space.name }] });
+
+async function agentMesh(t) {
+  const [space, add] = [await cluster.space(t), await machines(t)];
+  await space.ca();
+  const hosts = {};
+  for (const name of ["lh", "a", "b"]) {
+    await space.node(name, { agent: true, lighthouse: name === "lh" ? LIGHTHOUSE : undefined });
+    await pass(space);
+    const host = await add(name);
+    await host.enrol(await codeFor(space, name));
+    await space.ready(name);
+    hosts[name] = { ...host, address: (await space.status(name)).ipCidr.split("/")[0] };
+  }
+  for (const host of Object.values(hosts)) await host.sync();
+  await reach(hosts.a, hosts.b.address);
+  return { space, hosts };
+}
+
+describe("hosts with agents", { concurrency: true }, () => {
+  test("a revoked Nebula host is cut off within 60 s, with default settings", { skip }, async (t) => {
+    const { space, hosts } = await agentMesh(t);
+    await reach(hosts.b, hosts.lh.address);
+    // The worst moment: just after a poll.
+    for (const host of Object.values(hosts)) host.agent();
+    await sleep(2000);
+    await space.setSpec("b", { revoked: true }).then(() => pass(space));
+    const cutOff = async () =>
+      !(await hosts.b.reaches(hosts.a.address)) && !(await hosts.b.reaches(hosts.lh.address));
+    await until("b to be cut off", cutOff, 60);
+    assert.ok(await hosts.a.reaches(hosts.lh.address));
+  });
+
+  test(
+    "a whole CA rotation under ping loses no packet, and every host connects after a restart",
+    { skip },
+    async (t) => {
+      const { space, hosts } = await agentMesh(t);
+      const old = await space.status("ca", nebulaCA);
+      const syncAll = () => Promise.all(Object.values(hosts).map((host) => host.sync()));
+      const tunnelsRenewed = () => {
+        const log = readFileSync(join(hosts.a.bin, "nebula.service.log"), "utf8");
+        return log
+          .split("\n")
+          .some(
+            (line) =>
+              /Handshake message received/.test(line) &&
+              /certName="?b\b/.test(line) &&
+              !line.includes(old.fingerprint),
+          );
+      };
+      const lost = await lostDuring(hosts.a, hosts.b.address, async () => {
+        await space.setSpec("ca", { rotation: "now" }, nebulaCA).then(() => pass(space));
+        for (const [index, step] of ["Trusting", "Resigning", "Dropping"].entries()) {
+          assert.equal((await space.status("ca", nebulaCA)).rotation.step, step);
+          await syncAll();
+          // The worker's clock skips each step's minute of settling, and stays within the backdating.
+          await pass(space, { ahead: index * 65_000 });
+          if (step === "Resigning") await until("the tunnel to take the new certificate", tunnelsRenewed, 55);
+          await pass(space, { ahead: (index + 1) * 65_000 });
+        }
+        // Nebula looks for tunnels that it no longer trusts every 5 s.
+        await sleep(11_000);
+      });
+      assert.deepEqual(lost, []);
+
+      const { fingerprint, rotation } = await space.status("ca", nebulaCA);
+      assert.deepEqual([rotation, fingerprint === old.fingerprint], [undefined, false]);
+      for (const host of Object.values(hosts)) {
+        assert.deepEqual(
+          readCertificates(host.read("ca.crt")).map((ca) => ca.fingerprint),
+          [fingerprint],
+        );
+        await host.restart();
+      }
+      for (const [from, to] of [
+        ["a", "lh"],
+        ["b", "lh"],
+        ["b", "a"],
+      ])
+        await reach(hosts[from], hosts[to].address);
+    },
+  );
+
+  test(
+    "a running mesh is imported with no interruption, and a new host talks to an old one",
+    { skip },
+    async (t) => {
+      const [space, add, cwd] = [await cluster.space(t), await machines(t), scratch()];
+      nebula111.cert(["ca", "-name", "Legacy"], cwd);
+      const hosts = {};
+      for (const [name, address] of [
+        ["lh", "10.7.0.1"],
+        ["old", "10.7.0.2"],
+      ]) {
+        nebula111.cert(["sign", "-name", name, "-networks", `${address}/24`], cwd);
+        const anything = [{ port: "any", proto: "any", host: "any" }];
+        const config = {
+          pki: { ca: `${cwd}/ca.crt`, cert: `${cwd}/${name}.crt`, key: `${cwd}/${name}.key` },
+          static_host_map: { "10.7.0.1": LIGHTHOUSE.endpoints },
+          lighthouse: name === "lh" ? { am_lighthouse: true } : { hosts: ["10.7.0.1"] },
+          listen: { port: 4242 },
+          firewall: { inbound: anything, outbound: anything },
+        };
+        hosts[name] = await add(name);
+        writeFileSync(join(hosts[name].dir, "config.yml"), JSON.stringify(config));
+        await hosts[name].restart();
+      }
+      await reach(hosts.old, "10.7.0.1");
+
+      const lost = await lostDuring(hosts.old, "10.7.0.1", async () => {
+        const args = [
+          "import",
+          "nebula",
+          "--name",
+          "ca",
+          "-n",
+          space.name,
+          "--ca-crt",
+          "ca.crt",
+          "--ca-key",
+          "ca.key",
+          "lh.crt",
+          "old.crt",
+        ];
+        assert.equal((await cli(args, { cwd, env: cluster.env })).code, 0);
+        await space.setSpec("lh", { lighthouse: LIGHTHOUSE });
+        await space.node("new", { agent: true }).then(() => pass(space));
+        hosts.new = await add("new");
+        await hosts.new.enrol(await codeFor(space, "new"));
+        await reach(hosts.new, "10.7.0.2");
+      });
+      assert.deepEqual(
+        [lost, (await space.host("old")).pem],
+        [[], readCertificates(readFileSync(join(cwd, "old.crt"), "utf8"))[0].pem],
+      );
+    },
+  );
+
+  test(
+    "a relay, a site and a client enrol, pass traffic, and follow changes",
+    { skip: noNamespaces || noWireGuard },
+    async (t) => {
+      const [space, add] = [await vpn(cluster, t, "10.8.0.0/24"), await machines(t)];
+      await space.peer("site", { agent: true, address: "10.8.0.5" });
+      await space.peer("ops", { agent: true, role: "client" });
+      const settle = () => pass(space, {}, "VPNConfig");
+      await settle();
+      const hosts = {};
+      // Control sockets share one folder across namespaces, so each interface has a name of its own.
+      const flags = (name) => ["--interface", `a${process.pid}${name}`];
+      const sync = async (...names) => {
+        for (const name of names) await hosts[name].sync(...flags(name));
+      };
+      for (const name of ["relay", "site", "ops"]) {
+        hosts[name] = await add(name);
+        const code = await (name === "relay"
+          ? codeFor(space, "wireguard-relay", "Service")
+          : codeFor(space, name, "VPNConfig"));
+        await hosts[name].enrol(code, ...flags(name));
+      }
+      await hosts.relay.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward").done;
+      await sync("relay");
+      await reach(hosts.ops, "10.8.0.5");
+      assert.equal(await hosts.site.reaches((await space.status("ops")).address), false);
+
+      const lost = await lostDuring(hosts.ops, "10.8.0.5", () =>
+        space
+          .peer("late")
+          .then(settle)
+          .then(() => sync("relay")),
+      );
+      assert.deepEqual(lost, []);
+
+      await hosts.site.run("ip", "address", "add", "192.168.50.1/32", "dev", "lo").done;
+      await space.setSpec("site", { routes: ["192.168.50.0/24"], address: "10.8.0.6" }).then(settle);
+      await sync("relay", "site", "ops");
+      for (const address of ["10.8.0.6", "192.168.50.1"]) await reach(hosts.ops, address);
+
+      // As after a reboot.
+      await hosts.site.run("ip", "link", "delete", flags("site")[1]).done;
+      await sync("site");
+      await reach(hosts.ops, "10.8.0.6");
+
+      await space.remove("site").then(settle);
+      await sync("relay", "ops");
+      const routes = await hosts.ops.run("ip", "route").done;
+      assert.deepEqual(
+        [await hosts.ops.reaches("10.8.0.6"), routes.stdout.includes("192.168.50.0")],
+        [false, false],
+      );
+    },
+  );
+});
