@@ -1,3 +1,4 @@
+import { csrManifest, edgeManifest } from "./edge/manifest.ts";
 import { nebulaManifest } from "./nebula/manifest.ts";
 import type { EndpointManifest, JobManifest } from "./reconcile/job.ts";
 import { teleportManifest } from "./teleport/manifest.ts";
@@ -5,7 +6,13 @@ import { admissionManifest, auditManifest } from "./triggers/manifest.ts";
 import { wireguardManifest } from "./wireguard/manifest.ts";
 
 /** Every job, as the webhooks and `connect` see it. */
-export const manifests: readonly JobManifest[] = [nebulaManifest, wireguardManifest, teleportManifest];
+export const manifests: readonly JobManifest[] = [
+  nebulaManifest,
+  wireguardManifest,
+  edgeManifest,
+  csrManifest,
+  teleportManifest,
+];
 
 export const endpoints: readonly EndpointManifest[] = [admissionManifest, auditManifest];
 

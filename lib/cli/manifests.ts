@@ -7,7 +7,7 @@ import { isRecord, sameJson } from "../common/collections.ts";
 import { Failure } from "../common/errors.ts";
 import { check, dnsLabel, objectName, plainText, quote } from "../common/fields.ts";
 import { allKinds } from "../connect/crds.ts";
-import { groupOf, keyOf, type Metadata } from "../kube/resources.ts";
+import { groupOf, keyOf } from "../kube/resources.ts";
 import { API_VERSION, checkObject, GROUP, type Declared } from "../reconcile/kind.ts";
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
@@ -153,7 +153,7 @@ function objectOf(value: unknown): Manifest["object"] | string {
   const own = {
     apiVersion: API_VERSION,
     kind: kind.kind,
-    metadata: { namespace: "default", ...metadata } as Metadata,
+    metadata: { ...metadata, namespace: kind.clusterScoped ? undefined : (metadata.namespace ?? "default") },
     spec: (spec ?? {}) as Declared["spec"],
   };
   const [misplaced] = Object.keys(extra);

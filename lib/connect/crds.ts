@@ -64,7 +64,7 @@ export function crdOf(kind: Kind): KubeObject & { spec: object } {
     metadata: { name: `${kind.plural}.${GROUP}` },
     spec: {
       group: GROUP,
-      scope: "Namespaced",
+      scope: kind.clusterScoped ? "Cluster" : "Namespaced",
       names: {
         kind: kind.kind,
         plural: kind.plural,

@@ -69,7 +69,10 @@ export function auditPolicy(namespaces: readonly string[] | undefined): object {
     verbs: watch.verbs.flatMap((verb) => AUDIT_VERBS[verb]),
     resources: [{ group: groupOf(watch.resource), resources: subjectsOf(watch) }],
     // Our own kinds are watched everywhere, so that one in another namespace is told why it is not served.
-    namespaces: groupOf(watch.resource) === GROUP ? undefined : namespaces && [...namespaces],
+    namespaces:
+      groupOf(watch.resource) === GROUP || watch.resource.clusterScoped
+        ? undefined
+        : namespaces && [...namespaces],
   }));
   return {
     apiVersion: "audit.k8s.io/v1",

@@ -19,6 +19,8 @@ export interface ListOptions {
   readonly namespace?: string;
   readonly labels?: string;
   readonly name?: string;
+  /** A field selector, in place of `name`. */
+  readonly fields?: string;
   /** Drops other objects page by page, so that they never add up in memory. */
   readonly where?: (name: string) => boolean;
   /** Reads the API server's cache: cheap, but possibly stale. */
@@ -73,7 +75,11 @@ export class Kube {
     return this.#write("POST", pathOf(resource, { namespace: object.metadata.namespace }), resource, object);
   }
 
-  update<T extends KubeObject>(resource: Resource, object: T, subresource?: "status"): Promise<T> {
+  update<T extends KubeObject>(
+    resource: Resource,
+    object: T,
+    subresource?: "status" | "approval",
+  ): Promise<T> {
     const path = pathOf(resource, object.metadata) + (subresource ? `/${subresource}` : "");
     return this.#write("PUT", path, resource, object);
   }
@@ -153,7 +159,8 @@ export class Kube {
   ): Promise<R[]> {
     const query = new URLSearchParams(options.cached ? { resourceVersion: "0" } : { limit: `${PAGE_SIZE}` });
     if (options.labels) query.set("labelSelector", options.labels);
-    if (options.name) query.set("fieldSelector", `metadata.name=${options.name}`);
+    const fields = options.name ? `metadata.name=${options.name}` : options.fields;
+    if (fields) query.set("fieldSelector", fields);
     const kept: R[] = [];
     for (;;) {
       const path = `${pathOf(resource, { namespace: options.namespace })}?${query.toString()}`;

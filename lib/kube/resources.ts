@@ -4,6 +4,7 @@ export interface Resource {
   readonly apiVersion: string;
   readonly kind: string;
   readonly plural: string;
+  readonly clusterScoped?: boolean;
 }
 
 export interface Ref {
@@ -46,6 +47,13 @@ export const CAPI_CLUSTERS: Resource = {
   plural: "clusters",
 };
 export const EVENTS: Resource = { apiVersion: "v1", kind: "Event", plural: "events" };
+export const NODES: Resource = { apiVersion: "v1", kind: "Node", plural: "nodes", clusterScoped: true };
+export const CSRS: Resource = {
+  apiVersion: "certificates.k8s.io/v1",
+  kind: "CertificateSigningRequest",
+  plural: "certificatesigningrequests",
+  clusterScoped: true,
+};
 
 export const API_VERSION_FORM = /^([a-z0-9][a-z0-9.-]{0,252}\/)?[a-z0-9]{1,63}$/;
 

@@ -6,9 +6,12 @@ import { check, dnsLabel, list, objectName, plainText } from "../common/fields.t
 export const MAX_TARGETS = 1000;
 export const MAX_HOPS = 8;
 
-const Target = z.strictObject({
+// Every other kind needs a namespace, so that leaving it out can never mean "everywhere".
+const CLUSTER_SCOPED = /^(KubeletPolicy|CertificateSigningRequest)$/i;
+
+const TargetFields = z.strictObject({
   kind: plainText(63),
-  namespace: dnsLabel,
+  namespace: z.optional(z.string()),
   /** Left out, it means every object of the kind in the namespace. */
   name: z.optional(objectName),
   /** From admission, which runs before the write is stored: the write to wait for. */
@@ -23,6 +26,18 @@ const Target = z.strictObject({
     }),
   ),
 });
+
+/** The namespace of a cluster-scoped target is "". */
+const Target = z.pipe(
+  TargetFields,
+  z.transform((target, { issues }) => {
+    if (CLUSTER_SCOPED.test(target.kind)) return { ...target, namespace: "" };
+    const checked = check(dnsLabel, target.namespace);
+    if (checked.problem === undefined) return { ...target, namespace: checked.value };
+    issues.push({ code: "custom", message: checked.problem, path: ["namespace"], input: target.namespace });
+    return z.NEVER;
+  }),
+);
 
 const Trigger = z.strictObject({
   cluster: z.optional(dnsLabel),

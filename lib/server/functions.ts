@@ -5,6 +5,8 @@ import { manifests } from "../catalog.ts";
 import { describeError, Failure } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
+import { csrJob } from "../edge/csr/job.ts";
+import { edgeJob } from "../edge/job.ts";
 import { nebulaJob } from "../nebula/job.ts";
 import type { Job } from "../reconcile/job.ts";
 import { runtimeFromEnv, type Handler } from "../reconcile/runtime.ts";
@@ -16,7 +18,7 @@ import { auditHandler } from "../triggers/audit.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob, wireguardJob, teleportJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob, edgeJob, csrJob, teleportJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;
