@@ -84,3 +84,57 @@ metadata:
   namespace: example
 spec:
   role: client
+---
+# A Kubernetes cluster in a store, whose two machines reach each other over the mesh.
+apiVersion: meshwarden.dev/v1
+kind: EdgeCluster
+metadata:
+  name: store-12
+  namespace: example
+spec:
+  serviceCidr: 10.96.0.0/16
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaNode
+metadata:
+  name: back-office
+  namespace: example
+spec:
+  caName: acme
+  groups: [store-12]
+  firewall:
+    inbound:
+      - { port: 6443, proto: tcp, group: store-12 }
+      - { port: 6443, proto: tcp, group: admin }
+---
+apiVersion: meshwarden.dev/v1
+kind: EdgeNode
+metadata:
+  name: back-office
+  namespace: example
+spec:
+  clusterName: store-12
+  role: master
+  addressFrom: { kind: NebulaNode, name: back-office }
+---
+apiVersion: meshwarden.dev/v1
+kind: NebulaNode
+metadata:
+  name: till-1
+  namespace: example
+spec:
+  caName: acme
+  groups: [store-12]
+  firewall:
+    inbound:
+      - { port: 10250, proto: tcp, group: store-12 }
+---
+apiVersion: meshwarden.dev/v1
+kind: EdgeNode
+metadata:
+  name: till-1
+  namespace: example
+spec:
+  clusterName: store-12
+  role: node
+  addressFrom: { kind: NebulaNode, name: till-1 }

@@ -1,7 +1,9 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { groupBy } from "../common/collections.ts";
 import { writePrivate } from "../common/files.ts";
+import { isBundleFile, relocate } from "../edge/folder.ts";
+import { edgeNode } from "../edge/schema.ts";
 import type { Kube } from "../kube/client.ts";
 import { SECRETS, type DataObject } from "../kube/resources.ts";
 import { folderCompleter, OPTIONAL_FILES } from "../nebula/folder.ts";
@@ -22,7 +24,7 @@ export async function exportSecrets(
   const wanted = new Set(objects);
   const folders = new Map<Declared, string>();
   for (const [namespace, some] of groupBy(
-    [...others, ...objects],
+    [...others, ...objects].filter(({ metadata }) => metadata.namespace),
     ({ metadata }) => metadata.namespace ?? "",
   )) {
     const owners = new Map(some.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
@@ -34,10 +36,15 @@ export async function exportSecrets(
       const decoded = Object.entries(secret.data ?? {}).map(
         ([name, value]) => [name, Buffer.from(value, "base64")] as const,
       );
-      const files = await complete(owner, Object.fromEntries(decoded), resolve(folder));
+      const isEdge = owner.kind === edgeNode.kind;
+      const stored = Object.fromEntries(decoded);
+      const files = isEdge
+        ? relocate(stored, resolve(folder))
+        : await complete(owner, stored, resolve(folder));
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       for (const [name, content] of Object.entries(files)) writePrivate(join(folder, name), content);
-      for (const name of OPTIONAL_FILES) if (!(name in files)) rmSync(join(folder, name), { force: true });
+      const losable = isEdge ? readdirSync(folder).filter(isBundleFile) : OPTIONAL_FILES;
+      for (const name of losable) if (!(name in files)) rmSync(join(folder, name), { force: true });
       if (wanted.has(owner)) folders.set(owner, folder);
     }
   }

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { Failure } from "../common/errors.ts";
 import { dnsLabel, objectName } from "../common/fields.ts";
-import { planCAPurge, planClusterPurge } from "../connect/purge.ts";
+import { planClusterPurge, PURGEABLE } from "../connect/purge.ts";
 import { progress } from "../tooling/child.js";
 import { operatorVault } from "../vault/login.ts";
 import { flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
@@ -9,13 +9,14 @@ import { flagValue, parseFlags, print, UsageError, type Command } from "./comman
 export const purgeCommand: Command = {
   summary: "Destroy a CA, or all that a cluster stored in Vault, for good",
   help: `Usage: purge NebulaCA/NAME -n NAMESPACE --cluster NAME [--yes | --dry-run]
+       purge EdgeCluster/NAME -n NAMESPACE --cluster NAME [--yes | --dry-run]
        purge --all --cluster NAME [--yes | --dry-run]
 
   --all      Everything that Vault holds for the cluster, its access included
   --yes      Do not ask for the name to be typed
   --dry-run  List what would be destroyed
 
-Delete the NebulaCA object first. It needs VAULT_ADDR and an administrator's VAULT_TOKEN. Example:
+Delete the object first. It needs VAULT_ADDR and an administrator's VAULT_TOKEN. Example:
   npm start -- purge NebulaCA/acme -n mesh --cluster prod`,
 
   async run(args, signal) {
@@ -30,17 +31,22 @@ Delete the NebulaCA object first. It needs VAULT_ADDR and an administrator's VAU
       },
       1,
     );
-    const [, caName] = /^nebulacas?\/(.+)$/i.exec(positionals[0] ?? "") ?? [];
-    if (values.all ? positionals.length > 0 || values.namespace : !caName) {
-      throw new UsageError("say what to destroy: either NebulaCA/NAME with -n, or --all");
+    const [, word = "", caName] = /^(\w+)\/(.+)$/.exec(positionals[0] ?? "") ?? [];
+    const [, plan] =
+      [...PURGEABLE].find(([{ kind, plural }]) =>
+        [kind.toLowerCase(), plural].includes(word.toLowerCase()),
+      ) ?? [];
+    if (values.all ? positionals.length > 0 || values.namespace : !plan) {
+      throw new UsageError("say what to destroy: NebulaCA/NAME or EdgeCluster/NAME with -n, or --all");
     }
     const cluster = flagValue("--cluster", dnsLabel, values.cluster);
     const name = caName ? flagValue("NAME", objectName, caName) : cluster;
     const namespace = caName && flagValue("--namespace", dnsLabel, values.namespace);
     const vault = operatorVault(process.env).until(signal);
-    const doomed = namespace
-      ? await planCAPurge(vault, cluster, namespace, name)
-      : await planClusterPurge(vault, cluster);
+    const doomed =
+      plan && namespace
+        ? await plan(vault, cluster, namespace, name)
+        : await planClusterPurge(vault, cluster);
     if (doomed.length === 0)
       throw new Failure(
         "NotFound",

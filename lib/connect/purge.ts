@@ -2,9 +2,20 @@
 import { listClaims } from "../addresses/book.ts";
 import { addressClaim } from "../addresses/claim.ts";
 import { Failure } from "../common/errors.ts";
+import * as edgeClaims from "../edge/claims.ts";
+import { edgeManifest } from "../edge/manifest.ts";
+import {
+  authoritiesPath,
+  CA_NAMES,
+  caKeyName,
+  keysPath,
+  tokenHashPath,
+  type ClusterRef,
+} from "../edge/paths.ts";
+import { edgeCluster } from "../edge/schema.ts";
 import { Kube } from "../kube/client.ts";
 import { Connection } from "../kube/connection.ts";
-import { SECRETS, type DataObject, type KubeObject, type Resource } from "../kube/resources.ts";
+import { keyOf, SECRETS, type DataObject, type KubeObject, type Resource } from "../kube/resources.ts";
 import { caSecretOutput } from "../nebula/ca.ts";
 import { claimRules, poolOf } from "../nebula/ledger.ts";
 import { nebulaManifest } from "../nebula/manifest.ts";
@@ -13,7 +24,7 @@ import { nebulaCA } from "../nebula/schema.ts";
 import { MANAGED, refuseForeign } from "../reconcile/outputs.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
 import type { Vault } from "../vault/client.ts";
-import { destroyRecord, listRecordsUnder, readRecord } from "../vault/kv.ts";
+import { destroyRecord, listRecordsUnder, readRecord, readVersion } from "../vault/kv.ts";
 import { accessPath, authorityPath, CLUSTER_FOLDERS, clusterOfKey, keyName } from "../vault/paths.ts";
 import { destroyKey, listKeys } from "../vault/transit.ts";
 
@@ -30,6 +41,10 @@ const doomedRecord = (vault: Vault, path: string): Doomed => ({
   what: `Vault record ${path}`,
   destroy: () => destroyRecord(vault, path),
 });
+const doomedObject = (kube: Kube, resource: Resource, { metadata }: KubeObject): Doomed => ({
+  what: `${resource.kind} ${keyOf(metadata)}`,
+  destroy: () => kube.delete(resource, { ...metadata, resourceVersion: undefined }),
+});
 
 /** All that Vault holds for a cluster. Its access goes first, which stops the workers. */
 export async function planClusterPurge(vault: Vault, cluster: string): Promise<Doomed[]> {
@@ -43,23 +58,64 @@ export async function planClusterPurge(vault: Vault, cluster: string): Promise<D
   ];
 }
 
-/** A deleted CA's key and record, and what it left in the cluster. */
-export async function planCAPurge(
+/** What `purge KIND/NAME` takes, and what it destroys of each. */
+export const PURGEABLE = new Map<Resource, typeof planCAPurge>([
+  [nebulaCA, planCAPurge],
+  [edgeCluster, planEdgePurge],
+]);
+
+/** The cluster as a function sees it, once the object is known to be gone. */
+async function reachWithout(
+  vault: Vault,
+  functionName: string,
+  resource: Resource,
+  { cluster, namespace, name }: ClusterRef,
+): Promise<{ kube: Kube; access: AccessRecord }> {
+  // The stored access leads to the right cluster whatever the operator's kubeconfig points at.
+  const access = (await readRecord<AccessRecord>(vault, accessPath(cluster, functionName)))?.value;
+  if (!access) throw new Failure("UnknownCluster", `--cluster: ${cluster} is not connected`);
+  const kube = new Kube(Connection.fromAccess(access));
+  if (await kube.get(resource, { namespace, name })) {
+    const remove = `kubectl delete ${resource.kind.toLowerCase()} ${name} -n ${namespace}`;
+    throw new Failure("InUse", `${resource.kind} ${name} still exists: run "${remove}" first`);
+  }
+  return { kube, access };
+}
+
+/** A deleted EdgeCluster's CAs, service-account key and audit token, and its locks. */
+async function planEdgePurge(
   vault: Vault,
   cluster: string,
   namespace: string,
   name: string,
 ): Promise<Doomed[]> {
-  // The stored access leads to the right cluster whatever the operator's kubeconfig points at.
-  const access = (await readRecord<AccessRecord>(vault, accessPath(cluster, nebulaManifest.name)))?.value;
-  if (!access) throw new Failure("UnknownCluster", `--cluster: ${cluster} is not connected`);
-  const kube = new Kube(Connection.fromAccess(access));
-  if (await kube.get(nebulaCA, { namespace, name })) {
-    throw new Failure(
-      "InUse",
-      `NebulaCA ${name} still exists: run "kubectl delete nebulaca ${name} -n ${namespace}" first`,
-    );
-  }
+  const ref = { cluster, namespace, name };
+  const { kube } = await reachWithout(vault, edgeManifest.name, edgeCluster, ref);
+  const keys = (await listKeys(vault)).filter((key) => CA_NAMES.some((ca) => key === caKeyName(ref, ca)));
+  const paths = [tokenHashPath(ref), authoritiesPath(ref), keysPath(ref)];
+  const records = await Promise.all(paths.map((path) => readVersion(vault, path)));
+  const claims = await listClaims(kube, edgeClaims.claimRules, namespace);
+  return [
+    ...keys.map((key) => doomedKey(vault, key)),
+    ...paths.filter((_, index) => records[index]).map((path) => doomedRecord(vault, path)),
+    ...claims
+      .filter(({ spec }) => spec.pool === edgeClaims.poolOf(name))
+      .map((claim) => doomedObject(kube, addressClaim, claim)),
+  ];
+}
+
+/** A deleted CA's key and record, and what it left in the cluster. */
+async function planCAPurge(
+  vault: Vault,
+  cluster: string,
+  namespace: string,
+  name: string,
+): Promise<Doomed[]> {
+  const { kube, access } = await reachWithout(vault, nebulaManifest.name, nebulaCA, {
+    cluster,
+    namespace,
+    name,
+  });
   const owner = { cluster, namespace, kind: nebulaCA.kind, name };
   const keys = (await listKeys(vault)).filter((key) => key.startsWith(keyName(owner, "")));
   const paths = (await listRecordsUnder(vault, `authorities/${cluster}/${namespace}`)).filter(
@@ -74,10 +130,7 @@ export async function planCAPurge(
 }
 
 async function leftInCluster(kube: Kube, namespace: string, name: string): Promise<Doomed[]> {
-  const doomed = (resource: Resource, { metadata }: KubeObject): Doomed => ({
-    what: `${resource.kind} ${namespace}/${metadata.name}`,
-    destroy: () => kube.delete(resource, { ...metadata, resourceVersion: undefined }),
-  });
+  const doomed = (resource: Resource, object: KubeObject) => doomedObject(kube, resource, object);
   const output = meshOutput(namespace, name);
   const mesh = await kube.get<DataObject>(output.resource, output);
   const secrets = await kube.list<DataObject>(SECRETS, { namespace, labels: MANAGED.join("=") });

@@ -11,6 +11,14 @@ const CONFIG = /\.(service|kubeconfig|yaml|toml)$/;
 const OWN_PATH = new RegExp(`${EDGE_FOLDER}/([\\w.-]+)"`, "g");
 const ANY_PATH = /\/([\w.-]+)"/g;
 
+const BUNDLE_FILE =
+  /^(meshwarden|tls|api|etcd|apiserver|controller-manager|scheduler|service-account|audit|kubelet|containerd)(-[a-z-]+)?\.(crt|key|pub|service|target|kubeconfig|yaml|toml)$/;
+
+/** Whether a file in a folder may have come from a bundle, and so must go once the bundle lacks it. */
+export function isBundleFile(name: string): boolean {
+  return BUNDLE_FILE.test(name);
+}
+
 /** Text as it must stand between double quotes in a command line, where systemd expands % and $. */
 export function escapeForUnit(text: string): string {
   return text.replace(/["\\]/g, "\\$&").replace(/[%$]/g, "$&$&");

@@ -73,7 +73,9 @@ export const csrManifest: JobManifest = {
   clusterRules: [
     {
       apiGroups: [GROUP],
-      resources: [edgeCluster.plural, edgeNode.plural, addressClaim.plural],
+      resources: [edgeCluster, edgeNode, addressClaim, ...Object.values(ADDRESS_SOURCES)].map(
+        ({ plural }) => plural,
+      ),
       verbs: ["get", "list"],
     },
     { apiGroups: [""], resources: [NODES.plural], verbs: ["list"] },

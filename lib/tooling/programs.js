@@ -90,6 +90,9 @@ export const kubectl = {
   downloads: kubernetesDownloads(["kubectl"]),
 };
 
+/** What an edge cluster runs besides. conda-forge's package above brings them: only `locate` this. @type {Program} */
+export const edgeKubernetes = { ...kubernetes, commands: ["kubelet", "kube-scheduler"] };
+
 /** @type {Program} */
 export const vault = {
   name: "vault",

@@ -1,9 +1,14 @@
 import * as z from "zod/mini";
 import { uniqueBy } from "../common/collections.ts";
-import { groupOf, NAMESPACES } from "../kube/resources.ts";
+import { isDnsLabel, isDnsName } from "../common/fields.ts";
+import { csrManifest } from "../edge/manifest.ts";
+import { tokenHashPath } from "../edge/paths.ts";
+import { edgeCluster } from "../edge/schema.ts";
+import { groupOf, NAMESPACES, type Ref } from "../kube/resources.ts";
 import { userOf, type JobManifest, type Verb, type Watch } from "../reconcile/job.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
 import { hintTargets, isTarget, targetKey, type Target } from "../reconcile/trigger.ts";
+import { webhookPath } from "../vault/paths.ts";
 import { headerOf, webhookHandler, type HttpEvent, type HttpReply } from "./webhook.ts";
 
 const text = z.optional(z.string());
@@ -40,12 +45,22 @@ export function auditHandler(jobs: readonly JobManifest[], runtime: Runtime): Ha
       name: "audit",
       body: z.object({ kind: z.literal("EventList"), items: z.nullable(z.array(AuditEvent)) }),
       token: (event) => /^\s*bearer\s+(\S+)\s*$/i.exec(headerOf(event, "authorization") ?? "")?.[1],
-      async handle(cluster, { items }) {
+      hashesAt(cluster, event) {
+        const edge = edgeOf(event);
+        if (!edge) return webhookPath(cluster);
+        return isDnsLabel(edge.namespace) && isDnsName(edge.name)
+          ? tokenHashPath({ cluster, ...edge })
+          : undefined;
+      },
+      async handle(cluster, { items }, _log, event) {
         const stored = (items ?? []).filter(wasStored);
+        const edge = edgeOf(event);
+        const woken = edge
+          ? [wakeForEdge(edge, stored)]
+          : jobs.map((job) => [job.name, targetsFor(job, stored)] as const);
         const counts = await Promise.all(
-          jobs.map(async (job) => {
-            const targets = targetsFor(job, stored);
-            await hintTargets(runtime.hint, job.name, { cluster }, targets);
+          woken.map(async ([name, targets]) => {
+            await hintTargets(runtime.hint, name, { cluster }, targets);
             return targets.length;
           }),
         );
@@ -54,6 +69,20 @@ export function auditHandler(jobs: readonly JobManifest[], runtime: Runtime): Ha
     },
     runtime,
   );
+}
+
+/** The EdgeCluster that calls, on the route that names one. */
+function edgeOf({ pathParameters }: HttpEvent): Required<Ref> | undefined {
+  const { namespace, name } = pathParameters ?? {};
+  return namespace === undefined && name === undefined
+    ? undefined
+    : { namespace: namespace ?? "", name: name ?? "" };
+}
+
+/** An edge cluster can wake only `csr`, and only for itself, whatever its events say. */
+function wakeForEdge(edge: Required<Ref>, events: readonly AuditEvent[]): readonly [string, Target[]] {
+  const asked = events.some((event) => csrManifest.watches.some((watch) => matches(watch, event)));
+  return [csrManifest.name, asked ? [{ kind: edgeCluster.kind, ...edge }] : []];
 }
 
 function wasStored({ stage, requestURI = "", responseStatus }: AuditEvent): boolean {

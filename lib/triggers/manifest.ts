@@ -1,3 +1,4 @@
+import { ANY_CLUSTER, tokenHashPath } from "../edge/paths.ts";
 import type { EndpointManifest } from "../reconcile/job.ts";
 import { KV_MOUNT, webhookPath } from "../vault/paths.ts";
 
@@ -12,6 +13,9 @@ export const admissionManifest: EndpointManifest = {
 
 export const auditManifest: EndpointManifest = {
   name: "audit",
-  routes: ["POST /audit/{cluster}"],
-  vaultRules,
+  routes: ["POST /audit/{cluster}", "POST /audit/{cluster}/edge/{namespace}/{name}"],
+  vaultRules: {
+    ...vaultRules,
+    [`${KV_MOUNT}/data/${tokenHashPath(ANY_CLUSTER)}`]: { capabilities: ["read"] },
+  },
 };

@@ -1,10 +1,8 @@
 import { timingSafeEqual } from "node:crypto";
 import { sha256 } from "../common/digest.ts";
-import { isDnsLabel } from "../common/fields.ts";
 import { SECOND } from "../common/time.ts";
 import type { Vault } from "../vault/client.ts";
 import { readRecord } from "../vault/kv.ts";
-import { webhookPath } from "../vault/paths.ts";
 
 /** SHA-256 of each token, in hex. */
 export interface WebhookRecord {
@@ -13,39 +11,37 @@ export interface WebhookRecord {
 }
 
 const TRUST_FOR = 30 * SECOND;
-// A stranger's guesses cost Vault at most one read a second for each cluster.
+// A stranger's guesses cost Vault at most one read a second for each caller.
 const REFUSE_FOR = SECOND;
 const VAULT_LIMIT = 2 * SECOND;
-const MAX_CLUSTERS = 1000;
+const MAX_CALLERS = 1000;
 
-export type Authenticate = (cluster: string, token: string) => Promise<boolean>;
+/** `path` is that of the caller's WebhookRecord. */
+export type Authenticate = (path: string, token: string) => Promise<boolean>;
 
 export function tokenChecker(vault: () => Vault, now: () => number): Authenticate {
   const cache = new Map<string, { readAt: number; hashes: Promise<string[]> }>();
 
-  async function read(cluster: string): Promise<string[]> {
-    const record = await readRecord<WebhookRecord>(
-      vault().until(AbortSignal.timeout(VAULT_LIMIT)),
-      webhookPath(cluster),
-    );
+  async function read(path: string): Promise<string[]> {
+    const record = await readRecord<WebhookRecord>(vault().until(AbortSignal.timeout(VAULT_LIMIT)), path);
     return [record?.value.current, record?.value.previous].filter((hash) => hash !== undefined);
   }
 
-  async function matches(cluster: string, hash: Buffer, maxAge: number): Promise<boolean> {
-    let entry = cache.get(cluster);
+  async function matches(path: string, hash: Buffer, maxAge: number): Promise<boolean> {
+    let entry = cache.get(path);
     if (!entry || now() - entry.readAt >= maxAge) {
-      if (cache.size >= MAX_CLUSTERS) cache.clear();
-      cache.set(cluster, (entry = { readAt: now(), hashes: read(cluster) }));
-      entry.hashes.catch(() => cache.delete(cluster));
+      if (cache.size >= MAX_CALLERS) cache.clear();
+      cache.set(path, (entry = { readAt: now(), hashes: read(path) }));
+      entry.hashes.catch(() => cache.delete(path));
     }
     return (await entry.hashes).some(
       (known) => known.length === hash.length && timingSafeEqual(Buffer.from(known), hash),
     );
   }
 
-  return async (cluster, token) => {
-    if (!token || !isDnsLabel(cluster)) return false;
+  return async (path, token) => {
+    if (!token) return false;
     const hash = Buffer.from(sha256(token));
-    return (await matches(cluster, hash, TRUST_FOR)) || matches(cluster, hash, REFUSE_FOR);
+    return (await matches(path, hash, TRUST_FOR)) || matches(path, hash, REFUSE_FOR);
   };
 }

@@ -3,10 +3,11 @@ import middy from "@middy/core";
 import type { APIGatewayProxyEventV2 } from "aws-lambda";
 import type * as z from "zod/mini";
 import { describeError } from "../common/errors.ts";
-import { check } from "../common/fields.ts";
+import { check, isDnsLabel } from "../common/fields.ts";
 import { parseJson } from "../common/http.ts";
 import type { Log } from "../common/log.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
+import { webhookPath } from "../vault/paths.ts";
 import { tokenChecker } from "./tokens.ts";
 
 export const MAX_BODY_BYTES = 5_000_000;
@@ -32,7 +33,9 @@ export interface Webhook<Body> {
   readonly name: string;
   readonly body: z.ZodMiniType<Body>;
   token(event: HttpEvent): string | undefined;
-  handle(cluster: string, body: Body, log: Log): Promise<object>;
+  /** The Vault record with the hashes that the token must match, if the route names one. Default: the cluster's. */
+  readonly hashesAt?: (cluster: string, event: HttpEvent) => string | undefined;
+  handle(cluster: string, body: Body, log: Log, event: HttpEvent): Promise<object>;
 }
 
 export function jsonReply(statusCode: number, body: object): HttpReply {
@@ -59,7 +62,8 @@ export function webhookHandler<Body>(
       const raw = typeof event?.body === "string" ? event.body : "";
       if (Buffer.byteLength(raw, encoding) > MAX_BODY_BYTES) return TOO_LARGE;
       const cluster = event?.pathParameters?.cluster ?? "";
-      if (!cluster || !(await authenticate(cluster, webhook.token(event) ?? ""))) {
+      const hashes = isDnsLabel(cluster) && (webhook.hashesAt ?? webhookPath)(cluster, event);
+      if (!hashes || !(await authenticate(hashes, webhook.token(event) ?? ""))) {
         return jsonReply(401, {
           message: 'the token is missing or wrong: use the one from "meshwarden connect"',
         });
@@ -74,7 +78,7 @@ export function webhookHandler<Body>(
       if (body.problem !== undefined) return jsonReply(400, { message: body.problem });
       return jsonReply(
         200,
-        await webhook.handle(cluster, body.value, logFor(context.awsRequestId).with({ cluster })),
+        await webhook.handle(cluster, body.value, logFor(context.awsRequestId).with({ cluster }), event),
       );
     });
 }

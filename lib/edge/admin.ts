@@ -1,0 +1,43 @@
+// The admin kubeconfig: one file that needs no other.
+import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
+import type { Output } from "../reconcile/outputs.ts";
+import type { Authorities } from "./pki/certificate.ts";
+import type { Leaf, StoredLeaf } from "./pki/leaves.ts";
+import { kubeconfig } from "./render/formats.ts";
+import { ADMIN_SUFFIX, edgeCluster, type EdgeCluster } from "./schema.ts";
+
+const FILE = "kubeconfig";
+const base64 = (text: string) => Buffer.from(text).toString("base64");
+
+export function adminOutput({ metadata: { namespace = "", name, uid } }: EdgeCluster): Output {
+  return {
+    resource: SECRETS,
+    namespace,
+    name: name + ADMIN_SUFFIX,
+    owner: { kind: edgeCluster.kind, name, uid },
+  };
+}
+
+/** Finds only what `adminFiles` wrote. A file in any other shape is issued anew. */
+export function readAdmin(secret: DataObject | undefined): StoredLeaf {
+  const field = (name: string) => {
+    const encoded = new RegExp(` ${name}: "([\\w+/=]*)"`).exec(secretText(secret, FILE) ?? "")?.[1];
+    return encoded && Buffer.from(encoded, "base64").toString();
+  };
+  return { certificate: field("client-certificate-data"), key: field("client-key-data") };
+}
+
+/** The first server is the current context's. A second, the endpoint, gets the context `{name}-endpoint`. */
+export function adminFiles(
+  name: string,
+  servers: readonly string[],
+  { tls }: Authorities,
+  { certificate, key }: Leaf,
+): Record<string, string> {
+  const clusters = servers.map((server, index): [string, object] => [
+    index === 0 ? name : `${name}-endpoint`,
+    { server, "certificate-authority-data": base64(tls.certificate.pem) },
+  ]);
+  const user = { "client-certificate-data": base64(certificate.pem), "client-key-data": base64(key) };
+  return { [FILE]: kubeconfig(new Map(clusters), name + ADMIN_SUFFIX, user) };
+}

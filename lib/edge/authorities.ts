@@ -1,0 +1,76 @@
+// An EdgeCluster's four CAs as Vault holds them: a transit key each, and one record with their certificates.
+import { Conflict, Failure } from "../common/errors.ts";
+import { timestamp } from "../common/time.ts";
+import { stalled, type Halt } from "../reconcile/outcome.ts";
+import type { Pass } from "../reconcile/pass.ts";
+import { readRecord, writeRecord } from "../vault/kv.ts";
+import { batchingSigner, ensureKey, type TransitKey } from "../vault/transit.ts";
+import { authoritiesPath, CA_NAMES, caKeyName, KEY_TYPE, type CAName, type ClusterRef } from "./paths.ts";
+import { readCertificate, type Authorities } from "./pki/certificate.ts";
+import { validity } from "./pki/policy.ts";
+
+const FORMAT = 1;
+
+interface AuthoritiesRecord {
+  readonly format: number;
+  readonly cas?: Partial<Record<CAName, { readonly certificate: string; readonly key: TransitKey }>>;
+}
+
+export function unreadable(path: string): Failure {
+  return new Failure(
+    "AuthorityUnreadable",
+    `the Vault record ${path} is damaged, or from a newer meshwarden`,
+  );
+}
+
+export async function readAuthorities({ vault }: Pass, ref: ClusterRef): Promise<Authorities | undefined> {
+  const path = authoritiesPath(ref);
+  const record = (await readRecord<AuthoritiesRecord>(vault, path))?.value;
+  if (!record) return undefined;
+  const entries = CA_NAMES.map((name) => {
+    const stored = record.format === FORMAT ? record.cas?.[name] : undefined;
+    const certificate = readCertificate(stored?.certificate);
+    if (!certificate || !stored?.key) throw unreadable(path);
+    return [name, { certificate, sign: batchingSigner(vault, stored.key) }] as const;
+  });
+  return Object.fromEntries(entries) as Authorities;
+}
+
+/** Racers share the keys, and all four certificates of one racer win together. */
+export async function createAuthorities(pass: Pass, ref: ClusterRef, duration: number): Promise<void> {
+  const { vault } = pass;
+  const { signCA } = await import("./pki/x509.ts");
+  const life = validity(pass.now(), duration);
+  const made = CA_NAMES.map(async (name) => {
+    const { key, publicKey } = await ensureKey(vault, caKeyName(ref, name), KEY_TYPE);
+    const subject = { unit: ref.name, commonName: `${name}-ca` };
+    const { pem } = await signCA(subject, publicKey, life, batchingSigner(vault, key));
+    return [name, { certificate: pem, key }] as const;
+  });
+  const record: AuthoritiesRecord = { format: FORMAT, cas: Object.fromEntries(await Promise.all(made)) };
+  await writeRecord(vault, authoritiesPath(ref), record, 0).catch(async (error) => {
+    // We may not update the record, so Vault tells the loser of a race that it is denied.
+    const lostRace = error instanceof Failure && error.reason === "VaultDenied";
+    throw lostRace && (await readAuthorities(pass, ref))
+      ? new Conflict("the CAs were made meanwhile")
+      : error;
+  });
+}
+
+export function endOf(authorities: Authorities): number {
+  return Math.min(...CA_NAMES.map((name) => authorities[name].certificate.notAfter));
+}
+
+export function whyExpired(authorities: Authorities, ref: ClusterRef, now: number): Halt | undefined {
+  const end = endOf(authorities);
+  if (now < end) return undefined;
+  return stalled(
+    "CAExpired",
+    `the CAs of EdgeCluster ${ref.name} expired at ${timestamp(end)}: ${startAnew(ref)}`,
+  );
+}
+
+export function startAnew({ cluster, namespace, name }: ClusterRef): string {
+  const purge = `meshwarden purge EdgeCluster/${name} -n ${namespace} --cluster ${cluster}`;
+  return `for new CAs, delete the EdgeCluster, run "${purge}" and create it again`;
+}

@@ -1,0 +1,69 @@
+// A machine's Secret. One write publishes all of it.
+import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
+import type { Files, Output } from "../reconcile/outputs.ts";
+import type { Profile } from "./pki/certificate.ts";
+import { issueLeaf, judgeLeaf, type Leaf, type Terms } from "./pki/leaves.ts";
+import { kubeletProfiles, masterProfiles } from "./pki/profiles.ts";
+import type { MasterPlan, Plan } from "./plan.ts";
+import { apiServerNames, masterFiles } from "./render/master.ts";
+import { kubeletNames, nodeFiles } from "./render/node.ts";
+import { edgeNode, edgeSecretName, type EdgeNode } from "./schema.ts";
+
+export function bundleOutput({ metadata: { namespace = "", name, uid } }: EdgeNode): Output {
+  return {
+    resource: SECRETS,
+    namespace,
+    name: edgeSecretName(name),
+    owner: { kind: edgeNode.kind, name, uid },
+  };
+}
+
+/** A Secret that names another UID as its owner was a deleted object's, so its keys are not kept. A restored one names none. */
+export function inherited({ owner }: Output, secret: DataObject | undefined): DataObject | undefined {
+  const former = secret?.metadata.ownerReferences?.some(
+    ({ kind, uid }) => kind === owner.kind && uid !== owner.uid,
+  );
+  return former ? undefined : secret;
+}
+
+/** One of a bundle's leaves: as it is kept, or else why it must be issued. */
+export interface Slot {
+  readonly stem: string;
+  readonly profile: Profile;
+  readonly verdict: Leaf | string;
+}
+
+function termsOf(plan: Plan | MasterPlan, now: number): Terms {
+  const { authorities, cluster } = plan;
+  return { authorities, now, duration: "keys" in plan ? cluster.masterDuration : cluster.nodeDuration };
+}
+
+export function judgeBundle(plan: Plan | MasterPlan, secret: DataObject | undefined, now: number): Slot[] {
+  const profiles =
+    "keys" in plan ? masterProfiles(apiServerNames(plan)) : kubeletProfiles(plan.name, kubeletNames(plan));
+  return Object.entries(profiles).map(([stem, profile]) => {
+    const stored = { certificate: secretText(secret, `${stem}.crt`), key: secretText(secret, `${stem}.key`) };
+    return { stem, profile, verdict: judgeLeaf(profile, stored, termsOf(plan, now)) };
+  });
+}
+
+export async function fillBundle(
+  plan: Plan | MasterPlan,
+  slots: readonly Slot[],
+  now: number,
+): Promise<{ files: Files; leaves: Leaf[] }> {
+  const { tls, api, kubelet } = plan.authorities;
+  const files: Record<string, string> = {
+    "tls-ca.crt": tls.certificate.pem,
+    "api-ca.crt": api.certificate.pem,
+    "kubelet-ca.crt": kubelet.certificate.pem,
+    ...("keys" in plan ? masterFiles(plan) : nodeFiles(plan)),
+  };
+  const leaves = slots.map(async ({ stem, profile, verdict }) => {
+    const leaf = typeof verdict === "string" ? await issueLeaf(profile, termsOf(plan, now)) : verdict;
+    files[`${stem}.crt`] = leaf.certificate.pem;
+    files[`${stem}.key`] = leaf.key;
+    return leaf;
+  });
+  return { leaves: await Promise.all(leaves), files };
+}

@@ -1,0 +1,127 @@
+// Works through one cluster's open requests: approves, denies or leaves each, and signs where we are the signer.
+import pMap from "p-map";
+import { Conflict, describeError } from "../../common/errors.ts";
+import { timestamp } from "../../common/time.ts";
+import type { Kube } from "../../kube/client.ts";
+import { CSRS } from "../../kube/resources.ts";
+import type { Pass } from "../../reconcile/pass.ts";
+import type { Subject } from "../../reconcile/report.ts";
+import type { Target } from "../../reconcile/trigger.ts";
+import type { Certificate } from "../pki/certificate.ts";
+import { describeIssued } from "../pki/leaves.ts";
+import { applicationOf, denied, type Application, type Csr, type Objection } from "./verdict.ts";
+
+const CONCURRENCY = 8;
+const MAX_ATTEMPTS = 4;
+
+/** A cluster whose requests we decide. */
+export interface Desk {
+  readonly kube: Kube;
+  readonly signers: readonly string[];
+  /** What to hand on when time runs out. */
+  readonly target: Target;
+  /** How a request is named in the report. */
+  subjectOf(name: string): Subject;
+  /** Called only after the requests were listed, so what it reads is no older than they are. */
+  judge(application: Application): Promise<Objection | undefined>;
+  /** Absent where the cluster signs. */
+  sign?(application: Application): Promise<Certificate>;
+}
+
+/** Throws only if the requests cannot be listed. A bad one is reported, and stops no other. */
+export async function workThrough(pass: Pass, desk: Desk): Promise<void> {
+  const lists = desk.signers.map((signer) =>
+    desk.kube.list<Csr>(CSRS, { fields: `spec.signerName=${signer}` }),
+  );
+  const open = (await Promise.all(lists)).flat().filter((csr) => isOpen(desk, csr));
+  await pMap(open, (csr) => persist(pass, desk, csr), { concurrency: CONCURRENCY });
+}
+
+const has = ({ status }: Csr, wanted: string): boolean =>
+  !!status?.conditions?.some(({ type }) => type === wanted);
+
+function isOpen(desk: Desk, csr: Csr): boolean {
+  if (!desk.signers.includes(csr.spec.signerName) || has(csr, "Denied") || has(csr, "Failed")) return false;
+  return !csr.status?.certificate && (!!desk.sign || !has(csr, "Approved"));
+}
+
+async function persist(pass: Pass, desk: Desk, listed: Csr): Promise<void> {
+  const subject = desk.subjectOf(listed.metadata.name);
+  if (pass.outOfTime()) return pass.tally.postpone(desk.target);
+  for (let attempt = 0; ; attempt++) {
+    try {
+      const csr = attempt === 0 ? listed : await desk.kube.get<Csr>(CSRS, listed.metadata);
+      const left = csr && isOpen(desk, csr) ? await settle(pass, desk, csr, subject) : undefined;
+      if (!left) return pass.tally.settle(subject, "ready");
+      const state = left.state === "denied" ? "stalled" : "waiting";
+      return pass.tally.settle(subject, { cluster: pass.cluster, ...subject, ...left, state });
+    } catch (error) {
+      if (pass.signal.aborted) return pass.tally.postpone(desk.target);
+      if (error instanceof Conflict && attempt + 1 < MAX_ATTEMPTS) continue;
+      const problem = {
+        cluster: pass.cluster,
+        ...subject,
+        state: "failed",
+        ...describeError(error),
+      } as const;
+      pass.log.error(problem.message, problem);
+      return pass.tally.settle(subject, problem);
+    }
+  }
+}
+
+/** Every write is conditional, so only the request that was judged is approved. Somebody else's approval counts for nothing. */
+async function settle(pass: Pass, desk: Desk, csr: Csr, subject: Subject): Promise<Objection | undefined> {
+  const { readRequest } = await import("./request.ts");
+  const request = await readRequest(Buffer.from(csr.spec.request, "base64").toString());
+  const application =
+    typeof request === "string" ? denied("BadRequest", request) : applicationOf(csr, request);
+  if ("state" in application) return refuse(pass, desk, csr, subject, application);
+  const objection = await desk.judge(application);
+  if (objection)
+    return objection.state === "denied" ? refuse(pass, desk, csr, subject, objection) : objection;
+
+  const details = { requester: csr.spec.username, signer: csr.spec.signerName };
+  if (!has(csr, "Approved")) {
+    const approval = {
+      reason: "Verified",
+      message: "meshwarden checked the requester, subject, usages and names",
+    };
+    csr = await desk.kube.update(CSRS, withCondition(pass, csr, "Approved", approval), "approval");
+    pass.changed("approve", subject, approval.reason, details);
+  }
+  if (!desk.sign) return undefined;
+  const certificate = pass.dryRun ? undefined : await desk.sign(application);
+  pass.changed("issue", subject, "Requested", {
+    ...details,
+    ...(certificate && describeIssued(certificate)),
+  });
+  const status = { ...csr.status, certificate: Buffer.from(certificate?.pem ?? "").toString("base64") };
+  await desk.kube.update(CSRS, { ...csr, status }, "status");
+  return undefined;
+}
+
+/** An approval cannot be taken back, so an approved request fails instead. */
+async function refuse(
+  pass: Pass,
+  desk: Desk,
+  csr: Csr,
+  subject: Subject,
+  objection: Objection,
+): Promise<Objection> {
+  if (has(csr, "Approved"))
+    await desk.kube.update(CSRS, withCondition(pass, csr, "Failed", objection), "status");
+  else await desk.kube.update(CSRS, withCondition(pass, csr, "Denied", objection), "approval");
+  pass.changed("deny", subject, objection.reason, { requester: csr.spec.username, cause: objection.message });
+  return objection;
+}
+
+function withCondition(
+  pass: Pass,
+  csr: Csr,
+  type: string,
+  { reason, message }: Omit<Objection, "state">,
+): Csr {
+  const condition = { type, status: "True", reason, message, lastUpdateTime: timestamp(pass.now()) };
+  return { ...csr, status: { ...csr.status, conditions: [...(csr.status?.conditions ?? []), condition] } };
+}

@@ -1,0 +1,175 @@
+import { shortDigest } from "../common/digest.ts";
+import type { DataObject } from "../kube/resources.ts";
+import { confirm, type Reconciler } from "../reconcile/converge.ts";
+import { checkObject, isReady } from "../reconcile/kind.ts";
+import { Halt, ready, stalled, UNCHANGED, type Outcome } from "../reconcile/outcome.ts";
+import { publish, refuseForeign, removeOutput, writeOutput } from "../reconcile/outputs.ts";
+import { itemOf, type Item } from "../reconcile/select.ts";
+import { bundleOutput, fillBundle, inherited, judgeBundle, type Slot } from "./bundle.ts";
+import { poolOf, releaseLocks, seatLock, takeLocks, type EdgeClaim } from "./claims.ts";
+import { formatAddresses } from "./fields.ts";
+import { datesOf, describeIssued } from "./pki/leaves.ts";
+import { CLUSTER_NOT_READY, MASTER_MISSING, planFor, type MasterPlan, type Plan } from "./plan.ts";
+import { SERVICE_ACCOUNT_KEY } from "./render/master.ts";
+import { edgeNode, edgeSecretName, type EdgeNode, type NodeSpec } from "./schema.ts";
+import type { Tenant, Tenants } from "./tenant.ts";
+
+/** Raise it when a bundle is rendered differently, so that every machine is looked at again. */
+const RENDERING = 1;
+
+export function nodeReconciler(tenants: Tenants): Reconciler<EdgeNode> {
+  return {
+    kind: edgeNode,
+    reconcile: (node, attempt) => reconcileNode(tenants(node.metadata.namespace), node, attempt),
+    remove: (item, attempt) => removeNode(tenants(item.namespace), item, attempt),
+  };
+}
+
+async function reconcileNode(tenant: Tenant, node: EdgeNode, attempt: number): Promise<Outcome> {
+  const { name } = node.metadata;
+  const checked = checkObject(edgeNode, node);
+  if (checked.problem !== undefined) return stalled("InvalidSpec", checked.problem);
+  const spec = checked.value;
+  if (attempt === 0 && isReady(node) && (await isAsLastSeen(tenant, node, spec))) return UNCHANGED;
+
+  // What may be overwritten is read before what it follows from, so a pass that knows better makes our writes fail.
+  const output = bundleOutput(node);
+  const secret = await tenant.secrets.read(output.name);
+  const held = await tenant.book.heldBy(name, { attempt: attempt + 1 });
+  const foreign = refuseForeign(output, secret);
+  if (foreign) return foreign;
+  await confirm(tenant.pass, edgeNode, itemOf(node));
+  const left = await vacate(tenant, node, spec, secret, held);
+  const plan = await planFor(tenant, tenant.fresh, name, spec);
+  if (!(plan instanceof Halt)) return deliver(tenant, node, plan, left.secret, left.held);
+  const isPlanned =
+    [CLUSTER_NOT_READY, MASTER_MISSING].includes(plan.reason) && tenant.planned.has(spec.clusterName);
+  return isPlanned ? planned(tenant, node, "New") : plan;
+}
+
+/**
+ * Gives up what belongs to a former role or cluster, whether or not a new bundle can be issued yet:
+ * a node holds nothing of a master's, and the seat must be free for the next one.
+ */
+async function vacate(
+  tenant: Tenant,
+  node: EdgeNode,
+  { role, clusterName }: NodeSpec,
+  secret: DataObject | undefined,
+  held: readonly EdgeClaim[],
+): Promise<{ secret?: DataObject; held: EdgeClaim[] }> {
+  const wasMaster = role === "node" && secret?.data?.[SERVICE_ACCOUNT_KEY] !== undefined;
+  if (wasMaster) await removeOutput(tenant.pass, bundleOutput(node), "RoleChanged");
+  const isFormer = ({ metadata, spec }: EdgeClaim) =>
+    spec.pool !== poolOf(clusterName) || (role === "node" && metadata.name === seatLock(clusterName));
+  await releaseLocks(tenant, held.filter(isFormer));
+  return { secret: wasMaster ? undefined : secret, held: held.filter((claim) => !isFormer(claim)) };
+}
+
+/** An address is locked before any certificate names it, and freed only once the bundle no longer does. */
+async function deliver(
+  tenant: Tenant,
+  node: EdgeNode,
+  plan: Plan | MasterPlan,
+  existing: DataObject | undefined,
+  held: readonly EdgeClaim[],
+): Promise<Outcome> {
+  const { pass } = tenant;
+  const { addresses, ref } = plan;
+  const output = bundleOutput(node);
+  const slots = judgeBundle(plan, inherited(output, existing), pass.now());
+  const over = slots.some(({ verdict }) => verdict === "SpecChanged")
+    ? existing?.metadata.resourceVersion
+    : undefined;
+  const locks = await takeLocks(tenant, {
+    node,
+    clusterName: ref.name,
+    addresses,
+    isMaster: "keys" in plan,
+    over,
+  });
+  if (locks instanceof Halt) return locks;
+  const reason = reasonOf(slots);
+  if (reason && pass.dryRun) return planned(tenant, node, reason);
+
+  const { files, leaves } = await fillBundle(plan, slots, pass.now());
+  // Before the write, whose reply may be lost: no certificate may be out without being in the log.
+  if (reason) {
+    const issued = leaves.filter((leaf, index) => leaf !== slots[index]?.verdict);
+    report(tenant, node, reason, {
+      certificates: issued.map(({ certificate }) => describeIssued(certificate)),
+    });
+  }
+  const secret = await (reason ? writeOutput : publish)(pass, output, existing, files);
+  await releaseLocks(
+    tenant,
+    held.filter((claim) => !locks.some(({ metadata }) => metadata.name === claim.metadata.name)),
+  );
+  const dates = datesOf(leaves);
+  const revision = revisionOf(node, plan, secret.metadata.resourceVersion, locks);
+  return ready("Issued", `valid until ${dates.notAfter}${dates.renewAt ? "" : ", when its CAs expire"}`, {
+    status: { ...dates, address: formatAddresses(addresses), revision },
+  });
+}
+
+function reasonOf(slots: readonly Slot[]): string | undefined {
+  return slots.map(({ verdict }) => verdict).find((verdict) => typeof verdict === "string");
+}
+
+function planned(tenant: Tenant, node: EdgeNode, reason: string): Outcome {
+  report(tenant, node, reason);
+  return ready("Planned", "a bundle would be issued");
+}
+
+function report(
+  { pass, namespace }: Tenant,
+  node: EdgeNode,
+  reason: string,
+  details?: Record<string, unknown>,
+): void {
+  const subject = { kind: edgeNode.kind, namespace, name: node.metadata.name };
+  pass.changed(reason === "RenewalDue" ? "renew" : "issue", subject, reason, details);
+}
+
+/** Its Secret goes with it by garbage collection. Its certificates cannot be taken back. */
+async function removeNode(tenant: Tenant, item: Item<EdgeNode>, attempt: number): Promise<Outcome> {
+  const held = await tenant.book.heldBy(item.name, { attempt });
+  if (held.length === 0) return UNCHANGED;
+  await confirm(tenant.pass, edgeNode, item);
+  await releaseLocks(tenant, held);
+  tenant.pass.changed(
+    "release",
+    { kind: edgeNode.kind, namespace: item.namespace, name: item.name },
+    "Deleted",
+  );
+  return UNCHANGED;
+}
+
+/** Lets a sweep pass over a machine without reading its Secret. */
+async function isAsLastSeen(tenant: Tenant, node: EdgeNode, spec: NodeSpec): Promise<boolean> {
+  const { name } = node.metadata;
+  const { revision, renewAt } = node.status ?? {};
+  if (renewAt && tenant.pass.now() >= Date.parse(renewAt)) return false;
+  const [plan, version, held] = await Promise.all([
+    planFor(tenant, tenant.remembered, name, spec),
+    tenant.secrets.versionOf(edgeSecretName(name)),
+    tenant.book.heldBy(name),
+  ]);
+  return !(plan instanceof Halt) && revision === revisionOf(node, plan, version, held);
+}
+
+function revisionOf(
+  node: EdgeNode,
+  plan: Plan | MasterPlan,
+  secretVersion: string | undefined,
+  locks: readonly EdgeClaim[],
+): string {
+  const lockVersions = locks.map(({ metadata }) => metadata.resourceVersion ?? "").sort();
+  const facts = {
+    ...plan,
+    authorities: plan.authorities.api.certificate.parsed.serialNumber,
+    keys: "keys" in plan && [plan.keys.generation, plan.keys.retired.length],
+  };
+  const seen = [RENDERING, node.metadata.uid, facts, secretVersion, lockVersions];
+  return shortDigest(JSON.stringify(seen, (_, value) => (typeof value === "bigint" ? String(value) : value)));
+}
