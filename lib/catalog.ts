@@ -1,4 +1,5 @@
 import { enrollManifest } from "./hosts/manifest.ts";
+import { csrManifest, edgeManifest } from "./edge/manifest.ts";
 import { nebulaManifest } from "./nebula/manifest.ts";
 import type { ClusterRights, EndpointManifest, JobManifest } from "./reconcile/job.ts";
 import { teleportManifest } from "./teleport/manifest.ts";
@@ -6,7 +7,13 @@ import { admissionManifest, auditManifest } from "./triggers/manifest.ts";
 import { wireguardManifest } from "./wireguard/manifest.ts";
 
 /** Every job, as the webhooks and `connect` see it. */
-export const manifests: readonly JobManifest[] = [nebulaManifest, wireguardManifest, teleportManifest];
+export const manifests: readonly JobManifest[] = [
+  nebulaManifest,
+  wireguardManifest,
+  edgeManifest,
+  csrManifest,
+  teleportManifest,
+];
 
 export const endpoints: readonly EndpointManifest[] = [admissionManifest, auditManifest, enrollManifest];
 

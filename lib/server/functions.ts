@@ -6,6 +6,8 @@ import { describeError, Failure } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
 import { enrollHandler } from "../hosts/enroll.ts";
+import { csrJob } from "../edge/csr/job.ts";
+import { edgeJob } from "../edge/job.ts";
 import { nebulaJob } from "../nebula/job.ts";
 import type { Job } from "../reconcile/job.ts";
 import { runtimeFromEnv, type Handler } from "../reconcile/runtime.ts";
@@ -17,7 +19,7 @@ import { auditHandler } from "../triggers/audit.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob, wireguardJob, teleportJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob, edgeJob, csrJob, teleportJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;
