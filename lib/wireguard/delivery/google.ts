@@ -1,8 +1,7 @@
 import * as z from "zod/mini";
-import { check } from "../../common/fields.ts";
 import { parseJson, serviceUrl } from "../../common/http.ts";
 import { Halt, stalled } from "../../reconcile/outcome.ts";
-import { readRecord } from "../../vault/kv.ts";
+import { commaList, readCredentials } from "../../vault/credentials.ts";
 import { credentialsPath } from "../../vault/paths.ts";
 import { KeyFile } from "./google-auth.ts";
 import { SecretClient, type GoogleSecret } from "./google-client.ts";
@@ -16,7 +15,7 @@ const Credentials = z.object({
     z.transform((json) => (typeof json === "string" ? parseJson(json.trim()) : json)),
     KeyFile,
   ),
-  projects: z.union([z.string(), z.array(z.string())]),
+  projects: commaList,
   endpoint: z.optional(z.string()),
 });
 
@@ -26,25 +25,14 @@ async function clientFor(
   { credentials, projectId, secretId }: GoogleDestination,
 ): Promise<SecretClient | Halt> {
   const path = credentialsPath(pass.cluster, namespace, credentials);
-  const record = (await readRecord(pass.vault, path))?.value;
-  if (!record)
-    return stalled(
-      "CredentialsMissing",
-      `spec.deliverTo.google.credentials: Vault has no record ${path}: write it`,
-    );
-  const checked = check(Credentials, record);
-  if (checked.problem !== undefined) {
-    return stalled(
-      "BadCredentials",
-      `the Vault record ${path} needs json (a key or federation file) and projects: ${checked.problem}`,
-    );
+  const read = await readCredentials(pass.vault, path, Credentials, "spec.deliverTo.google.credentials");
+  if (read.problem !== undefined) {
+    const needs =
+      read.reason === "BadCredentials" ? "; it needs json (a key or federation file) and projects" : "";
+    return stalled(read.reason, read.problem + needs);
   }
-  const { json: file, projects, endpoint } = checked.value;
-  if (
-    !String(projects)
-      .split(",")
-      .some((project) => project.trim().toLowerCase() === projectId)
-  ) {
+  const { json: file, projects, endpoint } = read.value;
+  if (!projects.includes(projectId)) {
     return stalled(
       "ProjectNotAllowed",
       `project ${projectId} is not among the projects in the Vault record ${path}: add it there`,

@@ -1,37 +1,36 @@
 import { stalled } from "../../reconcile/outcome.ts";
-import { destroyRecord, keepOneVersion, readVersion, writeRecord } from "../../vault/kv.ts";
-import { publishedPath } from "../../vault/paths.ts";
+import { destroyRecord, keepOneVersion } from "../../vault/kv.ts";
+import { holds, readPublished, writePublished, type Published } from "../../vault/published.ts";
 import { CONFIG_FILE, vpnConfig } from "../schema.ts";
 import type { Sender, Store, VaultDestination } from "./store.ts";
 
-async function read({ pass, namespace, name }: Sender, destination: VaultDestination) {
-  const path = publishedPath(pass.cluster, namespace, destination.path);
-  const { value, version = 0 } = (await readVersion<Record<string, unknown>>(pass.vault, path)) ?? {};
-  const owner = `${vpnConfig.kind}/${name}`;
-  return { path, value, version, owner, foreign: !!value && value.owner !== owner };
+function read({ pass, namespace, name }: Sender, { path }: VaultDestination): Promise<Published> {
+  return readPublished(pass.vault, { cluster: pass.cluster, namespace, kind: vpnConfig.kind, name }, path);
 }
 
-/** The owner is part of the record, so check-and-set decides who has a path. */
+// Old versions are destroyed, so a record that someone else began is never shared.
+const isForeign = ({ state }: Published) => state === "taken" || state === "unowned";
+
 export const vaultStore: Store<VaultDestination> = {
   async put(sender, destination, config) {
-    const { path, value, version, owner, foreign } = await read(sender, destination);
-    if (foreign) {
-      const whose =
-        typeof value?.owner === "string" ? `belongs to ${value.owner}` : "was not written by meshwarden";
-      return stalled("PathTaken", `spec.deliverTo.vault.path: ${destination.path} ${whose}: choose another`);
+    const record = await read(sender, destination);
+    if (isForeign(record)) {
+      const problem = `${destination.path} ${record.whose}: choose another`;
+      return stalled("PathTaken", `spec.deliverTo.vault.path: ${problem}`);
     }
-    if (value?.[CONFIG_FILE] === config) return false;
+    const files = { [CONFIG_FILE]: config };
+    if (holds(record, files)) return false;
     if (sender.pass.dryRun) return true;
-    await keepOneVersion(sender.pass.vault, path);
-    await writeRecord(sender.pass.vault, path, { [CONFIG_FILE]: config, owner }, version);
+    await keepOneVersion(sender.pass.vault, record.path);
+    await writePublished(sender.pass.vault, record, files);
     return true;
   },
 
   async remove(sender, destination) {
-    const { path, version, foreign } = await read(sender, destination);
-    if (foreign) return false;
-    if (!sender.pass.dryRun) await destroyRecord(sender.pass.vault, path);
-    return version > 0;
+    const record = await read(sender, destination);
+    if (isForeign(record)) return false;
+    if (!sender.pass.dryRun) await destroyRecord(sender.pass.vault, record.path);
+    return record.version > 0;
   },
 };
 
@@ -39,7 +38,7 @@ export async function deliveredToVault(
   sender: Sender,
   destination: VaultDestination,
 ): Promise<string | undefined> {
-  const { value, foreign } = await read(sender, destination);
-  const config = value?.[CONFIG_FILE];
-  return !foreign && typeof config === "string" ? config : undefined;
+  const { state, keys } = await read(sender, destination);
+  const config = keys[CONFIG_FILE];
+  return state === "own" && typeof config === "string" ? config : undefined;
 }
