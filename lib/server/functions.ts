@@ -13,10 +13,12 @@ import { workerHandler } from "../reconcile/worker.ts";
 import { teleportJob } from "../teleport/job.ts";
 import { admissionHandler } from "../triggers/admission.ts";
 import { auditHandler } from "../triggers/audit.ts";
+import { dyndnsHandler } from "../wan/dyndns.ts";
+import { wanJob } from "../wan/job.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob, wireguardJob, teleportJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob, teleportJob, wanJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;
@@ -37,6 +39,7 @@ export class Functions {
     const runtime = (name: string) => runtimeFromEnv(name, this.hint, env, log);
     this.#handlers.set("admission", admissionHandler(manifests, runtime("admission")));
     this.#handlers.set("audit", auditHandler(manifests, runtime("audit")));
+    this.#handlers.set("dyndns", dyndnsHandler(runtime("dyndns")));
     for (const job of jobs) {
       this.#handlers.set(job.name, workerHandler(job, runtime(job.name)));
       this.#dispatchers.set(job.name, new Dispatcher((trigger) => this.#inBackground(job.name, trigger)));

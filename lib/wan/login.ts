@@ -1,0 +1,78 @@
+// A router's dyndns login. The Secret has the password, and Vault follows it with a hash.
+import { randomBytes } from "node:crypto";
+import { sha256 } from "../common/digest.ts";
+import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
+import type { Halt } from "../reconcile/outcome.ts";
+import {
+  isPublished,
+  publish,
+  refuseForeign,
+  removeOutput,
+  type Files,
+  type Output,
+} from "../reconcile/outputs.ts";
+import { destroyRecord, readVersion, writeRecord } from "../vault/kv.ts";
+import type { Link } from "./link.ts";
+import { hostnameOf, recordPath, usernameOf, type LoginRecord } from "./records.ts";
+import { SECRET_SUFFIX } from "./schema.ts";
+
+// 128 bits in 32 plain characters, which every router's form takes.
+const newPassword = () => randomBytes(16).toString("hex");
+const PASSWORD = /^[0-9a-f]{32}$/;
+
+function outputOf({ kind, namespace, name, object }: Link): Output {
+  const owner = { kind, name, uid: object.metadata.uid };
+  return { resource: SECRETS, namespace, name: name + SECRET_SUFFIX, owner };
+}
+
+function filesOf(link: Link, password: string): Files {
+  const { url, ca } = link.pass.functions ?? {};
+  return {
+    hostname: hostnameOf(link),
+    username: usernameOf(link),
+    password,
+    ...(url ? { server: url.replace(/^https?:\/\//, ""), url: `${url}/nic/update` } : {}),
+    ...(ca ? { "ca.crt": ca } : {}),
+  };
+}
+
+export async function keepLogin(link: Link): Promise<Halt | undefined> {
+  const { pass } = link;
+  const [path, output] = [recordPath(link, "login"), outputOf(link)];
+  // Read before the Secret, so that the hash of an older password loses the check-and-set.
+  const login = await readVersion<LoginRecord>(pass.vault, path);
+  const secret = await pass.kube.get<DataObject>(SECRETS, output);
+  const taken = refuseForeign(output, secret);
+  if (taken) return taken;
+  const held = secretText(secret, "password")?.trim() ?? "";
+  const password = PASSWORD.test(held) ? held : newPassword();
+  const [files, passwordHash] = [filesOf(link, password), sha256(password)];
+  const known = login?.value?.passwordHash === passwordHash;
+  if (known && isPublished(output, secret, files)) return undefined;
+  await link.confirm();
+  await publish(pass, output, secret, files);
+  if (!known) {
+    await link.write("update", "dyndns login", () =>
+      writeRecord(pass.vault, path, { passwordHash }, login?.version ?? 0),
+    );
+  }
+  return undefined;
+}
+
+/** For a link that no longer uses dyndns. */
+export async function dropLogin(link: Link): Promise<void> {
+  if (!(await readVersion(link.pass.vault, recordPath(link, "login")))) return;
+  await link.confirm();
+  await removeOutput(link.pass, outputOf(link), "SourceChanged");
+  await revokeLogin(link);
+}
+
+export async function revokeLogin(link: Link): Promise<void> {
+  const { vault } = link.pass;
+  // The login goes last, as it is what tells a later pass that there is something to remove.
+  for (const record of ["report", "login"] as const) {
+    const path = recordPath(link, record);
+    if (await readVersion(vault, path))
+      await link.write("delete", `dyndns ${record}`, () => destroyRecord(vault, path));
+  }
+}

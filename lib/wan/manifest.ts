@@ -1,0 +1,57 @@
+import { groupOf, SECRETS, SERVICES, type Resource } from "../kube/resources.ts";
+import type { EndpointManifest, JobManifest } from "../reconcile/job.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import { KV_MOUNT } from "../vault/paths.ts";
+import { recordPath, WORKER } from "./records.ts";
+import { SECRET_SUFFIX, wanLink } from "./schema.ts";
+
+export const CIDR_GROUPS: Resource = {
+  apiVersion: "cilium.io/v2",
+  kind: "CiliumCIDRGroup",
+  plural: "ciliumcidrgroups",
+};
+
+const ANY_LINK = { cluster: "+", namespace: "+", name: "+" };
+const [login, report, ledger] = (["login", "report", "ledger"] as const).map((record) =>
+  recordPath(ANY_LINK, record),
+);
+const READ = { capabilities: ["read"] };
+const WRITE = { capabilities: ["create", "read", "update"] };
+const DESTROY = { capabilities: ["delete"] };
+
+export const wanManifest: JobManifest = {
+  name: WORKER,
+  kinds: [wanLink],
+  watches: [{ resource: SECRETS, verbs: ["update", "delete"], nameSuffix: SECRET_SUFFIX }],
+  clusterRules: [
+    // For the finalizer.
+    { apiGroups: [GROUP], resources: [wanLink.plural], verbs: ["update"] },
+    // A gateway is often in a namespace that is not connected.
+    { apiGroups: [""], resources: [SERVICES.plural], verbs: ["get"] },
+    {
+      apiGroups: [groupOf(CIDR_GROUPS)],
+      resources: [CIDR_GROUPS.plural],
+      verbs: ["get", "create", "update", "delete"],
+    },
+  ],
+  namespaceRules: [
+    { apiGroups: [""], resources: ["secrets"], verbs: ["get", "create", "update", "delete"] },
+    { apiGroups: [""], resources: ["events"], verbs: ["get", "create"] },
+  ],
+  vaultRules: {
+    [`${KV_MOUNT}/data/credentials/*`]: READ,
+    [`${KV_MOUNT}/data/published/*`]: WRITE,
+    [`${KV_MOUNT}/data/${login}`]: WRITE,
+    [`${KV_MOUNT}/data/${report}`]: READ,
+    [`${KV_MOUNT}/data/${ledger}`]: WRITE,
+    ...Object.fromEntries(
+      ["published/*", login, report, ledger].map((path) => [`${KV_MOUNT}/metadata/${path}`, DESTROY]),
+    ),
+  },
+};
+
+export const dyndnsManifest: EndpointManifest = {
+  name: "dyndns",
+  routes: ["GET /nic/update"],
+  vaultRules: { [`${KV_MOUNT}/data/${login}`]: READ, [`${KV_MOUNT}/data/${report}`]: WRITE },
+};
