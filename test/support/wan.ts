@@ -163,10 +163,13 @@ export class WANSpace extends Space {
   }
 }
 
-/** The firewall is at address A, and both sets of credentials are stored. `groups: false` leaves Cilium out. */
-export async function wanSite(cluster, t, { groups = CIDR_GROUPS, name } = {}) {
+/**
+ * The firewall is at address A, and both sets of credentials are stored. `groups: false` leaves Cilium out,
+ * and `beside` is another job's space whose namespace to share.
+ */
+export async function wanSite(cluster, t, { groups = CIDR_GROUPS, name, beside } = {}) {
   if (groups && !(await cluster.kube.discover(groups))) await installKind(cluster.kube, groups, "Cluster");
-  const site = await cluster.space(t, name, WANSpace);
+  const site = beside ? new WANSpace(cluster, beside.name) : await cluster.space(t, name, WANSpace);
   Object.assign(site, { groups, oci: await ociStandIn(t, site.now), firewall: await opnsenseStandIn(t, A) });
   await Promise.all([site.ociCredentials(), site.put("credentials", "firewall", site.firewall.credentials)]);
   return site;

@@ -1,0 +1,200 @@
+// The example, through the real webhooks and functions, with Debian's ddclient and strongSwan at either end.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { applyManifests } from "../../lib/cli/apply.ts";
+import { loadManifests } from "../../lib/cli/manifests.ts";
+import { wanLink } from "../../lib/wan/schema.ts";
+import { exec, ROOT, scratch, until } from "../support/basics.ts";
+import { useCluster } from "../support/cluster.ts";
+import { noNamespaces, testNetwork } from "../support/network.ts";
+import { A, B, GATEWAY, OCI_SPEC, wanSite } from "../support/wan.ts";
+
+const cluster = useCluster(["admission"]);
+
+const [DDCLIENT, CHARON, SWANCTL] = ["/usr/bin/ddclient", "/usr/lib/ipsec/charon", "/usr/sbin/swanctl"];
+const OPENSSL_PLUGIN = "/usr/lib/ipsec/plugins/libstrongswan-openssl.so";
+const noDdclient =
+  ![DDCLIENT, "/usr/share/perl5/IO/Socket/SSL.pm"].every(existsSync) &&
+  "needs ddclient and libio-socket-ssl-perl";
+const noStrongSwan =
+  noNamespaces ||
+  (![CHARON, SWANCTL, OPENSSL_PLUGIN].every(existsSync) &&
+    "needs strongswan-charon, strongswan-swanctl and libstrongswan-standard-plugins");
+
+function write(folder, name, text) {
+  writeFileSync(join(folder, name), text, { mode: 0o600 });
+  return join(folder, name);
+}
+
+/** Runs ddclient once, with the config that the manual gives. */
+async function ddclient(login, address) {
+  const folder = scratch();
+  const manual = /```\n(protocol=dyndns2.*?)```/s.exec(readFileSync(join(ROOT, "docs/wan.md"), "utf8"))[1];
+  const config = manual
+    .replace(/^use=.*/m, `use=ip, ip=${address}\nssl_ca_file=${write(folder, "ca.crt", login["ca.crt"])}`)
+    .replaceAll(/\b(SERVER|USERNAME|PASSWORD|HOSTNAME)\b/g, (key) => login[key.toLowerCase()]);
+  assert.match(config, /^server=127\.0\.0\.1:\d+$/m);
+  const flags = [
+    "-daemon=0",
+    "-file",
+    write(folder, "ddclient.conf", config),
+    "-cache",
+    join(folder, "cache"),
+  ];
+  const { stdout, stderr } = await exec(DDCLIENT, flags);
+  return stdout + stderr;
+}
+
+test("ddclient updates a link, and a wrong password changes nothing", { skip: noDdclient }, async (t) => {
+  const site = await wanSite(cluster, t, { name: "site" });
+  await site.ociCredentials({ cidrGroups: "ingress" });
+  await until("the hook to deny a bad link", () =>
+    site.kube
+      .rehearse(wanLink, {
+        metadata: { namespace: "site", name: "bad" },
+        spec: { source: {}, oci: OCI_SPEC, publishTo: "x" },
+      })
+      .then(
+        () => false,
+        ({ message }) => /give either opnsense or dyndns/.test(message),
+      ),
+  );
+  assert.equal(
+    (await applyManifests(site.kube, loadManifests([join(ROOT, "docs/examples/wan.yaml")]))).size,
+    0,
+  );
+  await site.setSpec({ settle: "1s" });
+  await until("the link to wait", async () => (await site.status()).observedGeneration === 2);
+  const login = await site.files("home-dyndns");
+
+  // There is no schedule, so only the report can wake the worker.
+  for (const address of [A, B]) {
+    assert.match(await ddclient(login, address), new RegExp(`SUCCESS.*good: IP address set to ${address}`));
+    await until(`the link to be at ${address}`, async () => (await site.status()).address === address);
+    await cluster.functions.idle();
+    const { wan, peers } = (await site.config("ingress/peers")).bundle;
+    assert.deepEqual(
+      [wan, site.oci.live(), await site.allowed("ingress")],
+      [address, { cpes: [address], connections: [address] }, peers.map(({ headend }) => `${headend}/32`)],
+    );
+  }
+
+  const state = async () => [
+    await site.record("hosts", "WANLink/home/report"),
+    await site.get(wanLink, "home"),
+    site.oci.calls.length,
+  ];
+  const before = await state();
+  assert.match(await ddclient({ ...login, password: "wrong" }, A), /FAILED.*badauth/s);
+  assert.match(await ddclient(login, B), /nochg/);
+  await cluster.functions.idle();
+  assert.deepEqual(await state(), before);
+});
+
+/** Starts charon with a /run of its own, and loads the config. */
+async function strongSwan(host, config) {
+  const folder = scratch();
+  const plugins = "random nonce openssl hmac kdf gcm kernel-netlink socket-default vici";
+  const socket = join(folder, "vici");
+  const settings = `charon {
+    load = ${plugins}
+    install_routes = no
+    plugins { vici { socket = unix://${socket} } }
+    filelog { stderr { default = 1 } }
+  }
+  swanctl { load = random }`.replaceAll(/ }/g, "\n}");
+  const env = ["env", `STRONGSWAN_CONF=${write(folder, "strongswan.conf", settings)}`];
+  const charon = host.run(
+    "unshare",
+    "--mount",
+    ...env,
+    "sh",
+    "-c",
+    `mount -t tmpfs none /run && exec ${CHARON}`,
+  );
+  const log = () => charon.output.stderr;
+  await until("charon", () => /worker threads/.test(log())).catch(() => assert.fail(log()));
+  const swanctl = async (...args) => {
+    const { code, stdout, stderr } = await host.run(...env, SWANCTL, ...args, "--uri", `unix://${socket}`)
+      .done;
+    assert.equal(code, 0, stdout + stderr);
+    return stdout;
+  };
+  const stop = () => (charon.child.kill("SIGKILL"), charon.done);
+  return {
+    log,
+    swanctl,
+    stop,
+    loaded: await swanctl("--load-all", "--file", write(folder, "swanctl.conf", config)),
+  };
+}
+
+/** Oracle's side, from what the stand-in was asked for and not from what was published. */
+function headendConfig({ fields, tunnels }) {
+  const names = { AES_256_CBC: "aes256", AES_256_GCM: "aes256gcm16", SHA2_384: "sha384", GROUP20: "ecp384" };
+  const proposal = (...terms) => terms.map((term) => names[term]).join("-");
+  const sections = tunnels.map(
+    ({ vpnIp, secret, config: { phaseOneConfig: one, phaseTwoConfig: two } }, index) => `
+    connections { t${index} {
+      local_addrs = ${vpnIp}
+      proposals = ${proposal(one.encryptionAlgorithm, one.authenticationAlgorithm, one.diffieHelmanGroup)}
+      local { auth = psk \n id = ${vpnIp} \n }
+      remote { auth = psk \n id = ${fields.cpeLocalIdentifier} \n }
+      children { t${index} {
+        local_ts = 0.0.0.0/0 \n remote_ts = 0.0.0.0/0
+        esp_proposals = ${proposal(two.encryptionAlgorithm, two.pfsDhGroup)}
+      } }
+    } }
+    secrets { ike-${index} { id = ${vpnIp} \n secret = 0x${Buffer.from(secret).toString("hex")} \n } }`,
+  );
+  return sections.join("\n");
+}
+
+test(
+  "strongSwan loads the swanctl.conf, and authenticates to both headends",
+  { skip: noStrongSwan },
+  async (t) => {
+    const site = await wanSite(cluster, t);
+    await site.service();
+    await site.link(
+      { ...GATEWAY, oci: { ...OCI_SPEC, staticRoutes: ["10.0.0.0/24", "10.7.0.0/16"] } },
+      "shop.2",
+    );
+    await site.ready("shop.2", wanLink);
+    const [connection] = site.oci.liveConnections();
+    const addHost = testNetwork(t);
+    const cloud = addHost("cloud", `${connection.tunnels[0].vpnIp}/24`);
+    await cloud.run("ip", "address", "add", `${connection.tunnels[1].vpnIp}/24`, "dev", "eth0").done;
+    // As behind a router, the gateway does not have the WAN address itself.
+    const gateway = addHost("gateway", "192.0.2.250/24");
+
+    const secrets = [
+      ["plain words 42", "0x41 looks like hex"],
+      ['"\\n #\n}\ninclude /etc/passwd', "0Sé"],
+    ];
+    for (const pair of secrets) {
+      for (const [index, secret] of pair.entries()) connection.tunnels[index].secret = secret;
+      await site.sweep();
+      const headend = await strongSwan(cloud, headendConfig(connection));
+      const own = await strongSwan(
+        gateway,
+        (await site.record("published", "shop.2/peers")).value["swanctl.conf"],
+      );
+      assert.match(own.loaded, /successfully loaded 2 connections/);
+      assert.match(
+        await own.swanctl("--list-conns"),
+        /local: +10.0.0.0\/24 10.7.0.0\/16\s+remote: 172.20.0.0\/16/,
+      );
+      const count = (pattern) => headend.log().match(pattern)?.length;
+      await until(
+        "both tunnels",
+        () =>
+          count(/IKE_SA t\d\[\d+\] established/g) >= 2 &&
+          count(/selected proposal: ESP:AES_GCM_16_256/g) >= 2,
+      ).catch(() => assert.fail(own.log() + headend.log()));
+      await Promise.all([own.stop(), headend.stop()]);
+    }
+  },
+);
