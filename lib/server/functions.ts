@@ -16,10 +16,12 @@ import { workerHandler } from "../reconcile/worker.ts";
 import { teleportJob } from "../teleport/job.ts";
 import { admissionHandler } from "../triggers/admission.ts";
 import { auditHandler } from "../triggers/audit.ts";
+import { dyndnsHandler } from "../wan/dyndns.ts";
+import { wanJob } from "../wan/job.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
-export const jobs: readonly Job[] = [nebulaJob, wireguardJob, edgeJob, csrJob, teleportJob];
+export const jobs: readonly Job[] = [nebulaJob, wireguardJob, edgeJob, csrJob, teleportJob, wanJob];
 
 // As in serverless.yml.
 const WORKER_TIMEOUT = 55 * SECOND;
@@ -41,6 +43,7 @@ export class Functions {
     this.#handlers.set("admission", admissionHandler(manifests, runtime("admission")));
     this.#handlers.set("audit", auditHandler(manifests, runtime("audit")));
     this.#handlers.set("enroll", enrollHandler(runtime("enroll")));
+    this.#handlers.set("dyndns", dyndnsHandler(runtime("dyndns")));
     for (const job of jobs) {
       this.#handlers.set(job.name, workerHandler(job, runtime(job.name)));
       this.#dispatchers.set(job.name, new Dispatcher((trigger) => this.#inBackground(job.name, trigger)));
