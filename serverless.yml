@@ -2,6 +2,7 @@ service: meshwarden
 
 plugins:
   - ./lib/tooling/bundle.js
+  - ./lib/tooling/stack.js
   - serverless-offline
 
 provider:
@@ -9,8 +10,9 @@ provider:
   runtime: nodejs24.x
   architecture: arm64
   region: ${opt:region, env:AWS_REGION, 'us-east-1'}
-  logRetentionInDays: 90
+  logRetentionInDays: ${env:MESHWARDEN_LOG_RETENTION_DAYS, 90}
   versionFunctions: false
+  # No secret: each function logs in to Vault with its own role.
   environment:
     VAULT_ADDR: ${env:VAULT_ADDR, ''}
     VAULT_NAMESPACE: ${env:VAULT_NAMESPACE, ''}
@@ -18,6 +20,7 @@ provider:
     MESHWARDEN_VAULT_CA: ${env:MESHWARDEN_VAULT_CA, ''}
     MESHWARDEN_FINALIZER_LIMIT: ${env:MESHWARDEN_FINALIZER_LIMIT, '1h'}
     MESHWARDEN_FUNCTION_PREFIX: ${self:custom.prefix}
+    MESHWARDEN_METRICS_NAMESPACE: ${self:custom.metrics}
 
 package:
   individually: true
@@ -28,7 +31,6 @@ functions:
   admission:
     handler: dist/admission/index.handler
     package: { patterns: [dist/admission/**] }
-    role: AdmissionRole
     memorySize: 1024
     timeout: 6
     events:
@@ -37,150 +39,161 @@ functions:
   audit:
     handler: dist/audit/index.handler
     package: { patterns: [dist/audit/**] }
-    role: AuditRole
     memorySize: 512
     timeout: 6
     events:
       - httpApi: "POST /audit/{cluster}"
+      - httpApi: "POST /audit/{cluster}/edge/{namespace}/{name}"
+
+  dyndns:
+    handler: dist/dyndns/index.handler
+    package: { patterns: [dist/dyndns/**] }
+    memorySize: 256
+    timeout: 6
+    events:
+      - httpApi: "GET /nic/update"
+
+  enroll:
+    handler: dist/enroll/index.handler
+    package: { patterns: [dist/enroll/**] }
+    memorySize: 256
+    timeout: 6
+    events:
+      - httpApi: "POST /enroll/{action}"
 
   nebula:
     handler: dist/nebula/index.handler
     package: { patterns: [dist/nebula/**] }
-    role: NebulaRole
     memorySize: 1024
     timeout: 55
     # The next sweep is the retry.
     maximumRetryAttempts: 0
     events:
-      - schedule: ${self:custom.schedule}
+      - schedule: ${self:custom.settings.schedule}
 
   wireguard:
     handler: dist/wireguard/index.handler
     package: { patterns: [dist/wireguard/**] }
-    role: WireguardRole
     memorySize: 1024
     timeout: 55
-    # The next sweep is the retry.
     maximumRetryAttempts: 0
     events:
-      - schedule: ${self:custom.schedule}
+      - schedule: ${self:custom.settings.schedule}
+
+  edge:
+    handler: dist/edge/index.handler
+    package: { patterns: [dist/edge/**] }
+    memorySize: 512
+    timeout: 55
+    maximumRetryAttempts: 0
+    events:
+      - schedule: ${self:custom.settings.schedule}
+
+  csr:
+    handler: dist/csr/index.handler
+    package: { patterns: [dist/csr/**] }
+    memorySize: 512
+    timeout: 55
+    maximumRetryAttempts: 0
+    events:
+      - schedule: ${self:custom.settings.schedule}
 
   teleport:
     handler: dist/teleport/index.handler
     package: { patterns: [dist/teleport/**] }
-    role: TeleportRole
-    memorySize: 1024
+    memorySize: 512
     timeout: 55
-    # The next sweep is the retry.
     maximumRetryAttempts: 0
     events:
-      - schedule: ${self:custom.schedule}
+      - schedule: ${self:custom.settings.schedule}
+
+  wan:
+    handler: dist/wan/index.handler
+    package: { patterns: [dist/wan/**] }
+    memorySize: 256
+    timeout: 55
+    maximumRetryAttempts: 0
+    events:
+      - schedule: ${self:custom.settings.schedule}
 
 custom:
   prefix: ${self:service}-${sls:stage}-
-  schedule: ${env:MESHWARDEN_SCHEDULE, 'rate(1 minute)'}
-  serverless-offline:
-    host: 127.0.0.1
-  functionArn: arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${self:custom.prefix}
-  logArn: arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/lambda/${self:custom.prefix}
   # IAM names are global, and Vault knows a function by its role's name.
   rolePrefix: ${self:custom.prefix}${aws:region}-
-  trustLambda:
-    Version: "2012-10-17"
-    Statement:
-      - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: "sts:AssumeRole" }
+  metrics: ${self:service}/${sls:stage}
+  serverless-offline:
+    host: 127.0.0.1
+
+  # docs/reference.md explains each.
+  settings:
+    schedule: ${env:MESHWARDEN_SCHEDULE, 'rate(1 minute)'}
+    subnets: ${env:MESHWARDEN_SUBNETS, ''}
+    securityGroups: ${env:MESHWARDEN_SECURITY_GROUPS, ''}
+    failureDestination: ${env:MESHWARDEN_FAILURE_DESTINATION, ''}
+    alarmTopic: ${env:MESHWARDEN_ALARM_TOPIC, ''}
+    alarmPeriod: ${env:MESHWARDEN_ALARM_PERIOD, 300}
+
+  # Whom each function may invoke. Its role allows that and its own log, and nothing else.
+  hints:
+    admission: [nebula, wireguard, edge, csr, teleport, wan]
+    audit: [nebula, wireguard, edge, csr, teleport, wan]
+    dyndns: [wan]
+    enroll: [nebula, wireguard]
+    nebula: [nebula, edge]
+    wireguard: [wireguard, edge]
+    edge: [edge]
+    csr: [csr]
+    teleport: [teleport]
+    wan: [wan]
+
+  # Each becomes an AWS::CloudWatch::Alarm for every scheduled function, or `only` for one.
+  alarms:
+    ScheduleStopped:
+      AlarmDescription: No sweep has ended. Check the schedule and the function's log.
+      MetricName: Sweeps
+      Statistic: Sum
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      EvaluationPeriods: 2
+      TreatMissingData: breaching
+    Failing:
+      AlarmDescription: Sweeps keep failing on an object or a cluster. The function's log says why.
+      MetricName: Failed
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 3
+    Stalled:
+      AlarmDescription: An object needs a person. Run "meshwarden status".
+      MetricName: Stalled
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      EvaluationPeriods: 3
+    MeshExpiring: &expiring
+      only: nebula
+      AlarmDescription: Something is close to its expiry and was not renewed. Run "meshwarden status".
+      MetricName: NearestExpiry
+      Statistic: Minimum
+      ComparisonOperator: LessThanThreshold
+      Threshold: ${env:MESHWARDEN_NEBULA_EXPIRY_ALARM, 604800}
+      EvaluationPeriods: 1
+    BundleExpiring:
+      <<: *expiring
+      only: edge
+      Threshold: ${env:MESHWARDEN_EDGE_EXPIRY_ALARM, 259200}
+    TokenExpiring:
+      <<: *expiring
+      only: teleport
+      Threshold: ${env:MESHWARDEN_TELEPORT_EXPIRY_ALARM, 28800}
 
 resources:
-  Resources:
-    AdmissionRole:
-      Type: AWS::IAM::Role
+  extensions:
+    HttpApiStage:
       Properties:
-        RoleName: ${self:custom.rolePrefix}admission
-        AssumeRolePolicyDocument: ${self:custom.trustLambda}
-        Policies:
-          - PolicyName: admission
-            PolicyDocument:
-              Version: "2012-10-17"
-              Statement:
-                - Effect: Allow
-                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                  Resource: { "Fn::Sub": "${self:custom.logArn}admission:*" }
-                - Effect: Allow
-                  Action: lambda:InvokeFunction
-                  Resource:
-                    - { "Fn::Sub": "${self:custom.functionArn}nebula" }
-                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
-                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
-    AuditRole:
-      Type: AWS::IAM::Role
-      Properties:
-        RoleName: ${self:custom.rolePrefix}audit
-        AssumeRolePolicyDocument: ${self:custom.trustLambda}
-        Policies:
-          - PolicyName: audit
-            PolicyDocument:
-              Version: "2012-10-17"
-              Statement:
-                - Effect: Allow
-                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                  Resource: { "Fn::Sub": "${self:custom.logArn}audit:*" }
-                - Effect: Allow
-                  Action: lambda:InvokeFunction
-                  Resource:
-                    - { "Fn::Sub": "${self:custom.functionArn}nebula" }
-                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
-                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
-    NebulaRole:
-      Type: AWS::IAM::Role
-      Properties:
-        RoleName: ${self:custom.rolePrefix}nebula
-        AssumeRolePolicyDocument: ${self:custom.trustLambda}
-        Policies:
-          - PolicyName: nebula
-            PolicyDocument:
-              Version: "2012-10-17"
-              Statement:
-                - Effect: Allow
-                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                  Resource: { "Fn::Sub": "${self:custom.logArn}nebula:*" }
-                - Effect: Allow
-                  Action: lambda:InvokeFunction
-                  Resource:
-                    - { "Fn::Sub": "${self:custom.functionArn}nebula" }
-    WireguardRole:
-      Type: AWS::IAM::Role
-      Properties:
-        RoleName: ${self:custom.rolePrefix}wireguard
-        AssumeRolePolicyDocument: ${self:custom.trustLambda}
-        Policies:
-          - PolicyName: wireguard
-            PolicyDocument:
-              Version: "2012-10-17"
-              Statement:
-                - Effect: Allow
-                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                  Resource: { "Fn::Sub": "${self:custom.logArn}wireguard:*" }
-                - Effect: Allow
-                  Action: lambda:InvokeFunction
-                  Resource:
-                    - { "Fn::Sub": "${self:custom.functionArn}wireguard" }
-    TeleportRole:
-      Type: AWS::IAM::Role
-      Properties:
-        RoleName: ${self:custom.rolePrefix}teleport
-        AssumeRolePolicyDocument: ${self:custom.trustLambda}
-        Policies:
-          - PolicyName: teleport
-            PolicyDocument:
-              Version: "2012-10-17"
-              Statement:
-                - Effect: Allow
-                  Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
-                  Resource: { "Fn::Sub": "${self:custom.logArn}teleport:*" }
-                - Effect: Allow
-                  Action: lambda:InvokeFunction
-                  Resource:
-                    - { "Fn::Sub": "${self:custom.functionArn}teleport" }
+        DefaultRouteSettings:
+          ThrottlingRateLimit: ${env:MESHWARDEN_THROTTLE_RATE, 500}
+          ThrottlingBurstLimit: ${env:MESHWARDEN_THROTTLE_BURST, 1000}
   Outputs:
     RolePrefix:
       Description: The value for --aws-role-prefix of meshwarden connect

@@ -1,7 +1,9 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { dnsLabel, isDnsName, matching } from "../common/fields.ts";
+import { clusterUsers } from "../catalog.ts";
+import type { EksCluster } from "../common/aws.ts";
+import { BadValue, dnsLabel, isDnsName, matching, parsed } from "../common/fields.ts";
 import { writePrivate } from "../common/files.ts";
 import { connect, newToken, type Connected } from "../connect/connect.ts";
 import {
@@ -12,6 +14,7 @@ import {
   auditPolicy,
 } from "../connect/hooks.ts";
 import { Steps } from "../connect/steps.ts";
+import { iamUserOf } from "../reconcile/job.ts";
 import { progress } from "../tooling/child.js";
 import { operatorVault } from "../vault/login.ts";
 import { flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
@@ -27,6 +30,13 @@ const rolePrefix = matching(
   (text) => /^arn:aws:iam::\d{12}:role\/[\w+=,.@-]+$/.test(text),
   "the stack's RolePrefix output",
 );
+
+const eksCluster = parsed((text) => {
+  const [, region, name] = /^arn:aws:eks:([a-z0-9-]+):\d{12}:cluster\/([\w-]{1,100})$/.exec(text) ?? [];
+  if (region && name) return { region, name };
+  if (text.toLowerCase() === "none") return "none" as const;
+  throw new BadValue("give the cluster's ARN, like arn:aws:eks:eu-west-1:123456789012:cluster/prod, or none");
+});
 
 const resourceName = matching(
   (text) => isDnsName(text) && text.includes("."),
@@ -48,15 +58,18 @@ export const connectCommand: Command = {
   --teleport-namespace NAME  Where teleport-operator's ConfigMap and identity are. Default: meshwarden
   --server URL           How the functions reach the API server. Default: as the kubeconfig does
   --aws-role-prefix ARN  Let the deployed functions' IAM roles log in to Vault
+  --eks ARN              The functions reach this EKS cluster by their IAM roles, not by tokens. It is
+                         kept by later runs, until --eks none
   --no-admission         Leave out the admission webhook
   --rotate-token         Change the webhook token. The previous one works until the next change
+  --rotate-credentials   Change the functions' tokens for the cluster, likewise
   --move                 Hand an existing name, and its CAs, to this API server
   --kubeconfig FILE, --context NAME
   --out DIR              Write the audit files there instead of printing them
   --dry-run              Show what would change, and change nothing
 
 It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
-  npm start -- connect --cluster prod --url https://hooks.example.com -n mesh --dry-run`,
+  meshwarden connect --cluster prod --url https://hooks.example.com -n mesh --dry-run`,
 
   async run(args, signal) {
     const { env } = process;
@@ -72,6 +85,8 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
       "aws-role-prefix": { type: "string" },
       "no-admission": { type: "boolean" },
       "rotate-token": { type: "boolean" },
+      "rotate-credentials": { type: "boolean" },
+      eks: { type: "string" },
       move: { type: "boolean" },
       ...KUBE_FLAGS,
       out: { type: "string" },
@@ -99,6 +114,8 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
         flagValue("--teleport-namespace", dnsLabel, values["teleport-namespace"]),
       admission: !values["no-admission"],
       token: values["rotate-token"] ? newToken() : undefined,
+      rotateCredentials: values["rotate-credentials"],
+      eks: values.eks === undefined ? undefined : flagValue("--eks", eksCluster, values.eks),
       move: values.move,
     };
     const dryRun = values["dry-run"];
@@ -110,10 +127,19 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
 
     const steps = new Steps(dryRun);
     const connected = await connect(kube, vault, options, steps).finally(() => printSteps(steps));
-    showAuditSetUp(connected, dryRun ? undefined : values.out);
+    if (connected.eks) showAccessEntries(connected.eks, options.awsRolePrefix);
+    else showAuditSetUp(connected, dryRun ? undefined : values.out);
     return 0;
   },
 };
+
+function showAccessEntries({ name, region }: EksCluster, rolePrefix = "ROLE_PREFIX"): void {
+  print("\nEKS must know each function's role. Run this once, or make the same access entries another way:");
+  for (const user of clusterUsers) {
+    const entry = `--principal-arn ${rolePrefix}${user.name} --username ${iamUserOf(user.name)}`;
+    print(`  aws eks create-access-entry --region ${region} --cluster-name ${name} ${entry}`);
+  }
+}
 
 function showAuditSetUp({ hooks, namespaces }: Connected, out: string | undefined): void {
   const files = {

@@ -14,7 +14,7 @@ export const invokeCommand: Command = {
   -p, --path FILE  A file that holds the payload
 
 It needs the same environment as serve. The exit code is 0 whenever the function replied. Example:
-  npm start -- invoke nebula --data '{"cluster":"local","dryRun":true}'`,
+  meshwarden invoke nebula --data '{"cluster":"local","dryRun":true}'`,
 
   async run(args, signal) {
     const { values, positionals } = parseFlags(

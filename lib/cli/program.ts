@@ -3,12 +3,14 @@ import { describeError } from "../common/errors.ts";
 import { progress } from "../tooling/child.js";
 import { print, table, UsageError, type Command } from "./command.ts";
 
-type Commands = ReadonlyMap<string, Command>;
+export type Commands = ReadonlyMap<string, () => Promise<Command>>;
 
 const isHelp = (arg: string) => arg === "--help" || arg === "-h";
 
-function overview(commands: Commands): string {
-  const rows = [...commands].map(([name, { summary }]) => [`  ${name}`, summary]);
+async function overview(commands: Commands): Promise<string> {
+  const rows = await Promise.all(
+    [...commands].map(async ([name, load]) => [`  ${name}`, (await load()).summary]),
+  );
   return `Usage: meshwarden COMMAND [FLAGS]\n   or, in a checkout: npm start -- COMMAND [FLAGS]\n\n${table(rows)}\n\nAdd --help to a command for its flags and an example.`;
 }
 
@@ -17,9 +19,9 @@ async function dispatch(
   [name = "", ...args]: string[],
   signal: AbortSignal,
 ): Promise<number> {
-  const command = commands.get(name === "help" ? (args[0] ?? "") : name);
+  const command = await commands.get(name === "help" ? (args[0] ?? "") : name)?.();
   if (name === "help" || isHelp(name) || args.some(isHelp)) {
-    print(command ? `${command.summary}.\n\n${command.help}` : overview(commands));
+    print(command ? `${command.summary}.\n\n${command.help}` : await overview(commands));
     return 0;
   }
   try {

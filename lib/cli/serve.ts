@@ -3,7 +3,7 @@ import { functionNames } from "../catalog.ts";
 import { isLoopback } from "../common/http.ts";
 import { jsonLog } from "../common/log.ts";
 import { Functions } from "../server/functions.ts";
-import { functionRoutes, listen } from "../server/http.ts";
+import { functionRoutes, listen, metricsRoute } from "../server/http.ts";
 import { functionVault } from "../vault/login.ts";
 import { flagValue, parseFlags, print, untilAborted, UsageError, type Command } from "./command.ts";
 import { sweepInterval } from "./sandbox.ts";
@@ -15,22 +15,26 @@ export const serveCommand: Command = {
   --listen HOST:PORT   Default: 127.0.0.1:8443. Port 0 takes a free one
   --tls-cert, --tls-key  PEM files. Required unless HOST is loopback
   --interval DURATION  Time between sweeps. Default: 1m
+  --metrics-listen HOST:PORT  Serves /metrics there, over plain HTTP, instead of beside the routes
 
-It needs VAULT_ADDR, and MESHWARDEN_VAULT_TOKEN_{FUNCTION} for each function or VAULT_TOKEN for all. Example:
-  npm start -- serve --listen 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key`,
+It needs VAULT_ADDR and a login: MESHWARDEN_VAULT_AUTH=kubernetes or approle, or a token in
+MESHWARDEN_VAULT_TOKEN_{FUNCTION} or VAULT_TOKEN. Example:
+  meshwarden serve --listen 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key`,
 
   async run(args, signal) {
     const { values } = parseFlags(args, {
       listen: { type: "string", default: "127.0.0.1:8443" },
       "tls-cert": { type: "string" },
       "tls-key": { type: "string" },
+      "metrics-listen": { type: "string" },
       interval: { type: "string", default: "1m" },
     });
     const interval = flagValue("--interval", sweepInterval, values.interval);
-    const [, ipv6, name, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(values.listen.trim()) ?? [];
-    const host = ipv6 ?? name;
-    if (!host || Number(port) > 65_535)
-      throw new UsageError("--listen: write it like 127.0.0.1:8443 or [::]:8443");
+    const { host, port } = addressOf("--listen", values.listen);
+    const apart =
+      values["metrics-listen"] === undefined
+        ? undefined
+        : addressOf("--metrics-listen", values["metrics-listen"]);
     const { "tls-cert": cert, "tls-key": key } = values;
     if (!cert !== !key) throw new UsageError("--tls-cert and --tls-key go together: give both");
     if (!cert && !isLoopback(host))
@@ -40,12 +44,25 @@ It needs VAULT_ADDR, and MESHWARDEN_VAULT_TOKEN_{FUNCTION} for each function or 
 
     const functions = new Functions(process.env, jsonLog());
     const tls = cert && key ? { cert: readFileSync(cert), key: readFileSync(key) } : undefined;
-    const listener = await listen(functionRoutes(functions), { host, port: Number(port), tls });
+    const listener = await listen(
+      [...functionRoutes(functions), ...(apart ? [] : [metricsRoute(functions)])],
+      { host, port, tls },
+    );
+    const metrics = apart && (await listen([metricsRoute(functions)], apart));
     const stopSchedule = functions.schedule(interval);
     print(`Listening on ${listener.url}`);
     await untilAborted(signal);
     stopSchedule();
     listener.close();
+    metrics?.close();
     return 0;
   },
 };
+
+function addressOf(flag: string, text: string): { host: string; port: number } {
+  const [, ipv6, name, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
+  const host = ipv6 ?? name;
+  if (!host || Number(port) > 65_535)
+    throw new UsageError(`${flag}: write it like 127.0.0.1:8443 or [::]:8443`);
+  return { host, port: Number(port) };
+}

@@ -1,5 +1,6 @@
 // Building blocks for schemas, and messages that name the field and the fix.
 import * as z from "zod/mini";
+import { Failure } from "./errors.ts";
 import { DAY, formatDuration, parseDuration } from "./time.ts";
 
 const LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
@@ -109,6 +110,13 @@ export function check<T>(schema: z.ZodMiniType<T>, input: unknown, root?: string
     return field ? `${field}: ${message}` : message;
   });
   return { problem: problems.join("; ") };
+}
+
+/** An environment variable, or `usual` if it is unset or empty. */
+export function setting<T>(schema: z.ZodMiniType<T>, name: string, usual: string, env: NodeJS.ProcessEnv): T {
+  const checked = check(schema, env[name]?.trim() || usual, name);
+  if (checked.problem !== undefined) throw new Failure("BadSetting", checked.problem);
+  return checked.value;
 }
 
 const EXPECTED: Record<string, string> = {

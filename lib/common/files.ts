@@ -9,11 +9,15 @@ export function readIfPresent(path: string): Buffer | undefined {
   }
 }
 
-/** Replaces a file in one step, for its owner's eyes only. One that has this content already is not touched. */
-export function writePrivate(path: string, content: string | Uint8Array): void {
+/** Replaces a file in one step. One that has this content already is not touched. */
+export function writeWhole(path: string, content: string | Uint8Array, mode: number): void {
   if (readIfPresent(path)?.equals(Buffer.from(content))) return;
   const draft = `${path}.draft`;
-  writeFileSync(draft, content, { mode: 0o600, flush: true });
-  chmodSync(draft, 0o600);
+  writeFileSync(draft, content, { mode, flush: true });
+  chmodSync(draft, mode);
   renameSync(draft, path);
+}
+
+export function writePrivate(path: string, content: string | Uint8Array): void {
+  writeWhole(path, content, 0o600);
 }

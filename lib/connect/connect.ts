@@ -2,20 +2,22 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { clusterUsers } from "../catalog.ts";
+import type { EksCluster } from "../common/aws.ts";
 import { sha256 } from "../common/digest.ts";
 import { Failure } from "../common/errors.ts";
 import type { Kube } from "../kube/client.ts";
 import { apiPath, keyOf, NAMESPACES, SECRETS, secretText, type DataObject } from "../kube/resources.ts";
-import { serviceAccountOf, SYSTEM_NAMESPACE } from "../reconcile/job.ts";
+import { SYSTEM_NAMESPACE } from "../reconcile/job.ts";
 import { API_VERSION } from "../reconcile/kind.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
 import type { WebhookRecord } from "../triggers/tokens.ts";
 import type { Vault } from "../vault/client.ts";
-import { accessPath, webhookPath } from "../vault/paths.ts";
+import { accessPath, formerClusterPath, webhookPath } from "../vault/paths.ts";
+import { accountToken, NOT_YET_MADE, pruneTokens } from "./credentials.ts";
 import { allKinds, crdOf, CRDS } from "./crds.ts";
 import { admissionHook, VALIDATING_WEBHOOKS, type HookTarget } from "./hooks.ts";
 import { CLUSTER_ROLE_BINDINGS, rbacOf, ROLE_BINDINGS, type Wanted } from "./rbac.ts";
-import { CONNECT_LABELS, eventually, type Steps } from "./steps.ts";
+import { CONNECT_SELECTOR, eventually, type Steps } from "./steps.ts";
 import { ensureRecord, readIfMounted, setUpAwsLogin, setUpVault } from "./vault-setup.ts";
 
 export interface ConnectOptions extends Omit<HookTarget, "token"> {
@@ -32,16 +34,19 @@ export interface ConnectOptions extends Omit<HookTarget, "token"> {
   /** Lets another API server take over the name, and with it the CAs. */
   readonly move?: boolean;
   readonly awsRolePrefix?: string;
+  /** The functions come by their IAM roles, not by tokens. Undefined keeps what was connected before. */
+  readonly eks?: EksCluster | "none";
+  readonly rotateCredentials?: boolean;
 }
 
 export interface Connected {
   readonly hooks: HookTarget;
   readonly namespaces?: readonly string[];
+  readonly eks?: EksCluster;
 }
 
 const TOKEN_SECRET = { namespace: SYSTEM_NAMESPACE, name: "meshwarden-webhook" };
 const CLUSTER_API_CLUSTERS = "clusters.cluster.x-k8s.io";
-const NOT_YET_MADE = "MADE-BY-A-REAL-RUN";
 
 export const newToken = (): string => randomBytes(32).toString("hex");
 
@@ -74,16 +79,17 @@ export async function connect(
   await pruneBindings(kube, rights, steps);
   const reach = { ...serverOf(kube, options), ...identity, functions: { url: options.url, ca: options.ca } };
   for (const { name } of clusterUsers) {
-    const access = { ...reach, token: await accountToken(kube, name, steps) };
-    await ensureRecord(vault, steps, accessPath(cluster, name), access satisfies AccessRecord);
+    const token = identity.eks ? undefined : await accountToken(kube, name, identity.tokenSerial, steps);
+    await ensureRecord(vault, steps, accessPath(cluster, name), { ...reach, token } satisfies AccessRecord);
   }
+  await pruneTokens(kube, identity, steps);
 
   const hooks = { ...options, token: await webhookToken(kube, vault, options, steps) };
   const [, hook] = admissionHook(hooks);
   const unwanted = !options.admission && (await kube.get(VALIDATING_WEBHOOKS, hook.metadata));
   if (options.admission) await steps.apply(kube, VALIDATING_WEBHOOKS, hook);
   else if (unwanted) await steps.remove(kube, VALIDATING_WEBHOOKS, unwanted);
-  return { hooks, namespaces };
+  return { hooks, namespaces, eks: identity.eks };
 }
 
 export async function installKinds(kube: Kube, steps: Steps): Promise<void> {
@@ -93,6 +99,15 @@ export async function installKinds(kube: Kube, steps: Steps): Promise<void> {
     const served = (await kube.read<{ resources: { name: string }[] }>(apiPath(API_VERSION)))?.resources;
     return allKinds.every(({ plural }) => served?.some(({ name }) => name === plural));
   });
+}
+
+export async function clusterUidOf(kube: Kube): Promise<string> {
+  return (await kube.get(NAMESPACES, { name: "kube-system" }))?.metadata.uid ?? "";
+}
+
+/** What all of a cluster's access records share. */
+export async function storedAccess(vault: Vault, cluster: string): Promise<AccessRecord | undefined> {
+  return (await readIfMounted<AccessRecord>(vault, accessPath(cluster, clusterUsers[0]?.name ?? "")))?.value;
 }
 
 /** The name under which this cluster was connected. */
@@ -105,13 +120,14 @@ async function identify(
   kube: Kube,
   vault: Vault,
   options: ConnectOptions,
-): Promise<Pick<AccessRecord, "clusterUid" | "namespaces" | "referable" | "teleportNamespace">> {
+): Promise<Omit<AccessRecord, "server">> {
   const { cluster, move, namespaces } = options;
-  const clusterUid = (await kube.get(NAMESPACES, { name: "kube-system" }))?.metadata.uid ?? "";
-  const before = (await readIfMounted<AccessRecord>(vault, accessPath(cluster, clusterUsers[0]?.name ?? "")))
-    ?.value;
+  const clusterUid = await clusterUidOf(kube);
+  const before = await storedAccess(vault, cluster);
+  const holder =
+    before ?? (await readIfMounted<{ clusterUid: string }>(vault, formerClusterPath(cluster)))?.value;
   const knownAs = (await connectedName(kube)) ?? cluster;
-  if (before && before.clusterUid !== clusterUid && !move) {
+  if (holder && holder.clusterUid !== clusterUid && !move) {
     throw new Failure(
       "NameTaken",
       `--cluster: another cluster is connected as ${cluster}: choose another name, or hand its CAs to this one with --move`,
@@ -129,14 +145,18 @@ async function identify(
       "say where meshwarden may write Secrets: --namespace NAME (repeatable) or --all-namespaces",
     );
   }
-  const referable = options.referable ?? before?.referable ?? [CLUSTER_API_CLUSTERS];
-  const teleportNamespace = options.teleportNamespace ?? before?.teleportNamespace ?? SYSTEM_NAMESPACE;
-  if (namespaces === "all") return { clusterUid, referable, teleportNamespace };
+  const named =
+    namespaces === "all" ? undefined : namespaces ? [...new Set(namespaces)].sort() : before?.namespaces;
   return {
     clusterUid,
-    referable,
-    teleportNamespace,
-    namespaces: namespaces ? [...new Set(namespaces)].sort() : before?.namespaces,
+    namespaces: named,
+    referable: options.referable ?? before?.referable ?? [CLUSTER_API_CLUSTERS],
+    teleportNamespace: options.teleportNamespace ?? before?.teleportNamespace ?? SYSTEM_NAMESPACE,
+    eks:
+      options.eks === "none"
+        ? undefined
+        : (options.eks ?? (before?.clusterUid === clusterUid ? before.eks : undefined)),
+    tokenSerial: (before?.tokenSerial ?? 1) + (before && options.rotateCredentials ? 1 : 0),
   };
 }
 
@@ -151,32 +171,14 @@ function serverOf(
 
 /** Takes away rights in namespaces that are no longer named. */
 async function pruneBindings(kube: Kube, rights: readonly Wanted[], steps: Steps): Promise<void> {
-  const labels = Object.entries(CONNECT_LABELS)
-    .map((pair) => pair.join("="))
-    .join(",");
   for (const resource of [ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS]) {
     const wanted = new Set(
       rights.filter(([kind]) => kind === resource).map(([, { metadata }]) => keyOf(metadata)),
     );
-    for (const binding of await kube.list(resource, { labels })) {
+    for (const binding of await kube.list(resource, { labels: CONNECT_SELECTOR })) {
       if (!wanted.has(keyOf(binding.metadata))) await steps.remove(kube, resource, binding);
     }
   }
-}
-
-/** A token that does not expire, because nothing runs in the cluster that could renew one. */
-async function accountToken(kube: Kube, functionName: string, steps: Steps): Promise<string> {
-  const account = serviceAccountOf(functionName);
-  const ref = { namespace: SYSTEM_NAMESPACE, name: `${account}-token` };
-  const secret = {
-    metadata: { ...ref, annotations: { "kubernetes.io/service-account.name": account } },
-    type: "kubernetes.io/service-account-token",
-  };
-  await steps.apply(kube, SECRETS, secret);
-  const read = async () => secretText(await kube.get<DataObject>(SECRETS, ref), "token");
-  return steps.dryRun
-    ? ((await read()) ?? NOT_YET_MADE)
-    : eventually(`the token in Secret ${keyOf(ref)}`, read);
 }
 
 /** Vault learns a new token's hash first, and keeps the last one, so no call is refused during a change. */

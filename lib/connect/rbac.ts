@@ -1,7 +1,6 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
-import type { Access } from "../kube/connection.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
-import { serviceAccountOf, SYSTEM_NAMESPACE, type ClusterRights } from "../reconcile/job.ts";
+import { iamUserOf, serviceAccountOf, SYSTEM_NAMESPACE, type ClusterRights } from "../reconcile/job.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
 import { GROUP } from "../reconcile/kind.ts";
 
@@ -26,7 +25,7 @@ export type Wanted = readonly [Resource, KubeObject & Record<string, unknown>];
 /** A function's identity and rights. Rights to Secrets are bound in `namespaces` only, or without it everywhere. */
 export function rbacOf(
   job: ClusterRights,
-  { namespaces, referable = [], teleportNamespace = SYSTEM_NAMESPACE }: Omit<AccessRecord, keyof Access>,
+  { namespaces, referable = [], teleportNamespace = SYSTEM_NAMESPACE, eks }: Omit<AccessRecord, "server">,
 ): Wanted[] {
   const account = serviceAccountOf(job.name);
   const namespaced = `${account}-namespaced`;
@@ -48,7 +47,11 @@ export function rbacOf(
     {
       metadata: { name, namespace },
       roleRef: { apiGroup: RBAC, kind: CLUSTER_ROLES.kind, name },
-      subjects: [{ kind: SERVICE_ACCOUNTS.kind, namespace: SYSTEM_NAMESPACE, name: account }],
+      subjects: [
+        eks
+          ? { apiGroup: RBAC, kind: "User", name: iamUserOf(job.name) }
+          : { kind: SERVICE_ACCOUNTS.kind, namespace: SYSTEM_NAMESPACE, name: account },
+      ],
     },
   ];
   return [

@@ -11,6 +11,10 @@ export const CONNECT_LABELS = {
   "app.kubernetes.io/component": "connect",
 };
 
+export const CONNECT_SELECTOR = Object.entries(CONNECT_LABELS)
+  .map((pair) => pair.join("="))
+  .join(",");
+
 /** What `connect` did, or in a dry run would do. */
 export class Steps {
   readonly done: { action: Action; what: string }[] = [];

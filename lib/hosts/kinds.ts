@@ -1,4 +1,5 @@
 // What each kind of host is given, and when it is refused.
+import { edgeNode, edgeSecretName } from "../edge/schema.ts";
 import { SECRETS, SERVICES, type Resource } from "../kube/resources.ts";
 import { readCertificate } from "../nebula/cert/certificate.ts";
 import { parsePublicKey } from "../nebula/cert/keys.ts";
@@ -72,10 +73,16 @@ const relay: HostKind = {
   outputs: (service) => [ownSecret(SERVICES, service, RELAY)],
 };
 
+const edge: HostKind = {
+  resource: edgeNode,
+  whyClosed: withoutAgent,
+  outputs: (node) => [ownSecret(edgeNode, node, edgeSecretName(node.metadata.name))],
+};
+
 export const hostKinds: Readonly<Record<Host["kind"], HostKind>> = {
   NebulaNode: nebula,
   VPNConfig: peer,
-  EdgeNode: relay,
+  EdgeNode: edge,
   Service: relay,
 };
 

@@ -2,6 +2,7 @@ import type { OutgoingHttpHeaders } from "node:http";
 import type { Agent, RequestOptions } from "node:https";
 // The package's index loads every generated API client, which would double a cold start.
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { eksToken, type EksCluster } from "../common/aws.ts";
 import { Failure } from "../common/errors.ts";
 import { openEndpoint, type Endpoint } from "../common/http.ts";
 import { MINUTE } from "../common/time.ts";
@@ -12,7 +13,9 @@ export interface Access {
   /** PEM. Without it, the system's roots are trusted. */
   readonly ca?: string;
   readonly tlsServerName?: string;
-  readonly token: string;
+  /** A service account's token, or else the EKS cluster that knows the function by its IAM role. */
+  readonly token?: string;
+  readonly eks?: EksCluster;
 }
 
 /**
@@ -21,21 +24,23 @@ export interface Access {
  */
 export class Connection {
   readonly config: KubeConfig;
+  readonly #eks?: EksCluster;
   #endpoint?: Endpoint;
   #headers?: { value: Promise<OutgoingHttpHeaders>; until: number };
 
-  constructor(config: KubeConfig) {
+  constructor(config: KubeConfig, eks?: EksCluster) {
     this.config = config;
+    this.#eks = eks;
   }
 
-  static fromAccess({ server, ca, tlsServerName, token }: Access): Connection {
+  static fromAccess({ server, ca, tlsServerName, token, eks }: Access): Connection {
     const config = new KubeConfig();
     const caData = ca && Buffer.from(ca).toString("base64");
     config.loadFromClusterAndUser(
       { name: "cluster", server, caData, tlsServerName, skipTLSVerify: false },
       { name: "function", token },
     );
-    return new Connection(config);
+    return new Connection(config, eks);
   }
 
   /** The operator's own kubeconfig, found as kubectl finds it unless a file is named. */
@@ -78,6 +83,7 @@ export class Connection {
       const direct = openEndpoint(server, "the API server's address", { ca, cert, key, servername });
       this.#endpoint = proxyUrl ? { ...direct, agent: options.agent as Agent } : direct;
     }
+    if (this.#eks) return { authorization: `Bearer ${eksToken(this.#eks, process.env)}` };
     return options.headers as OutgoingHttpHeaders;
   }
 }

@@ -19,6 +19,7 @@ import { Tenant, type Tenants } from "./tenant.ts";
 
 export const nebulaJob: Job = {
   name: nebulaManifest.name,
+  feeds: { kind: nebulaNode.kind, job: "edge" },
 
   async run(pass, asked) {
     const known = new Map<string, Tenant>();

@@ -57,7 +57,7 @@ export function isRevoked(claim: NodeClaim): boolean {
 export async function revokeNode(tenant: Tenant, claims: readonly NodeClaim[]): Promise<Deferred> {
   await amend(tenant, claims, revoked, "Revoked");
   const publishMeshes = tenant.touchMeshes(claims);
-  const status = { renewAt: undefined, revision: undefined };
+  const status = { notAfter: undefined, renewAt: undefined, revision: undefined };
   return deferred(
     async () => (await publishMeshes()) ?? ready(REVOKED, "every certificate is blocked", { status }),
   );

@@ -2,13 +2,17 @@ import { sameJson } from "../common/collections.ts";
 import { Failure } from "../common/errors.ts";
 import { Connection } from "../kube/connection.ts";
 import type { Vault } from "../vault/client.ts";
-import { readRecord } from "../vault/kv.ts";
+import { listFolder, readRecord } from "../vault/kv.ts";
 import { accessPath } from "../vault/paths.ts";
 import type { AccessRecord } from "./pass.ts";
 
 export interface Reached {
   readonly access: AccessRecord;
   readonly connection: Connection;
+}
+
+export async function connectedClusters(vault: Vault): Promise<string[]> {
+  return (await listFolder(vault, "clusters")).map((folder) => folder.replace(/\/$/, ""));
 }
 
 /** The record is read every time, so that new credentials apply at once and a sealed Vault stops all work. */

@@ -46,6 +46,8 @@ export type VaultRules = Readonly<Record<string, VaultRule>>;
 export interface JobManifest extends ClusterRights {
   /** Other resources. */
   readonly watches: readonly Watch[];
+  /** One that it puts on another project's objects, for `disconnect` to release. */
+  readonly foreignFinalizer?: { readonly resource: Resource; readonly name: string };
   readonly vaultRules: VaultRules;
 }
 
@@ -75,6 +77,14 @@ export function serviceAccountOf(functionName: string): string {
   return `meshwarden-${functionName}`;
 }
 
-export function userOf(functionName: string): string {
-  return `system:serviceaccount:${SYSTEM_NAMESPACE}:${serviceAccountOf(functionName)}`;
+/** What an EKS access entry calls a function. Its names may not start with "system:". */
+export const iamUserOf = (functionName: string): string => `meshwarden.dev:${functionName}`;
+
+export function usersOf(functionName: string): string[] {
+  return [
+    `system:serviceaccount:${SYSTEM_NAMESPACE}:${serviceAccountOf(functionName)}`,
+    iamUserOf(functionName),
+  ];
 }
+
+export const userOf = (functionName: string): string => usersOf(functionName)[0] ?? "";

@@ -24,6 +24,8 @@ export interface AccessRecord extends Access {
   /** Where teleport-operator's ConfigMap and identity are. */
   readonly teleportNamespace?: string;
   readonly functions?: FunctionsAddress;
+  /** Counts the rotations of `token`. */
+  readonly tokenSerial: number;
   /** The UID of `kube-system`, by which `connect` knows the cluster again. */
   readonly clusterUid: string;
 }

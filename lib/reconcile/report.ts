@@ -36,6 +36,13 @@ export class Tally {
   readonly #results = new Map<string, Problem | "ready" | "removed">();
   readonly #remaining = new Map<string, Target>();
 
+  /** Of what is published and in use. */
+  nearestExpiry?: number;
+
+  noteExpiry(time: number): void {
+    if (time < (this.nearestExpiry ?? Infinity)) this.nearestExpiry = time;
+  }
+
   settle(subject: Partial<Subject>, result: Problem | "ready" | "removed"): void {
     this.#results.set(subjectKey(subject), result);
   }

@@ -1,9 +1,9 @@
 import type { Context } from "aws-lambda";
-import { Failure } from "../common/errors.ts";
-import { check, duration } from "../common/fields.ts";
+import { duration, setting } from "../common/fields.ts";
 import { jsonLog, type Log } from "../common/log.ts";
 import type { Vault } from "../vault/client.ts";
 import { functionVault } from "../vault/login.ts";
+import type { Observe } from "./metrics.ts";
 import type { Hint } from "./trigger.ts";
 
 export type Handler<Event, Reply> = (event: Event, context: Context) => Promise<Reply>;
@@ -13,6 +13,7 @@ export interface Runtime {
   readonly vault: () => Vault;
   readonly hint: Hint;
   readonly log: Log;
+  readonly observe: Observe;
   readonly now: () => number;
   readonly finalizerLimit: number;
 }
@@ -23,14 +24,13 @@ export function runtimeFromEnv(
   env = process.env,
   log = jsonLog(),
 ): Runtime {
-  const limit = check(duration(0), env.MESHWARDEN_FINALIZER_LIMIT || "1h", "MESHWARDEN_FINALIZER_LIMIT");
-  if (limit.problem !== undefined) throw new Failure("BadSetting", limit.problem);
   let vault: Vault | undefined;
   return {
     vault: () => (vault ??= functionVault(functionName, env)),
     hint,
     log,
     now: Date.now,
-    finalizerLimit: limit.value,
+    finalizerLimit: setting(duration(0), "MESHWARDEN_FINALIZER_LIMIT", "1h", env),
+    observe: () => {},
   };
 }

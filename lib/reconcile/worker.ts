@@ -7,8 +7,7 @@ import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
 import { Kube } from "../kube/client.ts";
 import type { Vault } from "../vault/client.ts";
-import { listFolder } from "../vault/kv.ts";
-import { clusterReach } from "./access.ts";
+import { clusterReach, connectedClusters } from "./access.ts";
 import { SYSTEM_NAMESPACE, type Job } from "./job.ts";
 import { startPass } from "./pass.ts";
 import { summarise, Tally, type Report } from "./report.ts";
@@ -64,11 +63,29 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
     } catch (error) {
       recordFailure(tally, log, error, cluster);
     }
+    observe(trigger, tally, cluster);
     if (!dryRun && hop < MAX_HOPS) {
       await handOn({ cluster, hop: hop + 1 }, tally).catch((error) =>
         log.warn("could not hand the rest on; the schedule will do it", describeError(error)),
       );
     }
+    return tally;
+  }
+
+  function observe({ dryRun, targets }: Trigger, tally: Tally, cluster?: string): Tally {
+    if (dryRun || targets?.length) return tally;
+    const { stalled, failed, remaining } = summarise([tally]);
+    const { nearestExpiry } = tally;
+    const isGood = failed + remaining === 0;
+    runtime.observe({
+      function: job.name,
+      cluster,
+      endedAt: runtime.now(),
+      stalled,
+      failed,
+      isGood,
+      nearestExpiry,
+    });
     return tally;
   }
 
@@ -84,10 +101,11 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
   async function workOnAll(invocation: Invocation): Promise<Tally[]> {
     const { trigger, vault, log } = invocation;
     try {
-      const folders = trigger.cluster ? [trigger.cluster] : await listFolder(vault, "clusters");
-      return await Promise.all(folders.map((folder) => workOn(folder.replace(/\/$/, ""), invocation)));
+      const clusters = trigger.cluster ? [trigger.cluster] : await connectedClusters(vault);
+      if (clusters.length === 0) return [observe(trigger, new Tally())];
+      return await Promise.all(clusters.map((cluster) => workOn(cluster, invocation)));
     } catch (error) {
-      return [recordFailure(new Tally(), log, error)];
+      return [observe(trigger, recordFailure(new Tally(), log, error))];
     }
   }
 

@@ -8,12 +8,19 @@ import { Failure } from "../common/errors.ts";
 export const LOOPBACK = "127.0.0.1";
 const GRACE = 5000;
 
+interface Daemon {
+  readonly file: string;
+  readonly args: readonly string[];
+  readonly child: ChildProcess;
+  readonly stopWith: NodeJS.Signals;
+  readonly ended: Promise<unknown>;
+}
+
 /** The programs of one local stack. None outlives this process, however it ends. */
 export class Daemons {
   readonly #logs: string;
-  readonly #running: { child: ChildProcess; stopWith: NodeJS.Signals; ended: Promise<unknown> }[] = [];
+  readonly #running: Daemon[] = [];
   readonly #failed = new AbortController();
-  #stopping = false;
 
   constructor(logs: string) {
     this.#logs = logs;
@@ -33,7 +40,8 @@ export class Daemons {
     const child = spawn(file, args, {
       stdio: ["ignore", log, log],
       detached: true,
-      env: { HOME: this.#logs },
+      // A Go program starts in two thirds of the time if it collects its garbage less often.
+      env: { HOME: this.#logs, GOGC: "400" },
     });
     closeSync(log);
     const reaper = child.pid === undefined ? undefined : reapOnOurDeath(child.pid);
@@ -44,21 +52,30 @@ export class Daemons {
       )
       .then((how) => {
         reaper?.kill("SIGKILL");
-        if (!this.#stopping)
+        if (this.#running.some((daemon) => daemon.child === child))
           this.#failed.abort(new Failure("StackFailed", `${basename(file)} ${how}${tailOf(logFile)}`));
       });
-    this.#running.push({ child, stopWith, ended });
+    this.#running.push({ file, args, child, stopWith, ended });
+  }
+
+  /** Stops one program. The function that it gives starts it again. */
+  async interrupt(name: string): Promise<() => void> {
+    const index = this.#running.findIndex(({ file }) => basename(file) === name);
+    const [daemon] = this.#running.splice(index, 1) as [Daemon];
+    await halt(daemon);
+    return () => this.start(daemon.file, daemon.args, daemon.stopWith);
   }
 
   async stop(): Promise<void> {
-    this.#stopping = true;
-    for (const { child, stopWith, ended } of this.#running.splice(0).reverse()) {
-      child.kill(stopWith);
-      const timer = setTimeout(() => child.kill("SIGKILL"), GRACE);
-      await ended;
-      clearTimeout(timer);
-    }
+    for (const daemon of this.#running.splice(0).reverse()) await halt(daemon);
   }
+}
+
+async function halt({ child, stopWith, ended }: Daemon): Promise<void> {
+  child.kill(stopWith);
+  const timer = setTimeout(() => child.kill("SIGKILL"), GRACE);
+  await ended;
+  clearTimeout(timer);
 }
 
 /** A shell that waits on a pipe from us. The pipe closes even if we are killed outright. */

@@ -18,7 +18,7 @@ import {
 import { Steps } from "../connect/steps.ts";
 import { Kube } from "../kube/client.ts";
 import { Functions } from "../server/functions.ts";
-import { functionRoutes, invokeRoute, listen } from "../server/http.ts";
+import { functionRoutes, invokeRoute, listen, metricsRoute } from "../server/http.ts";
 import { ensure } from "../tooling/install.js";
 import { tryLock, unlock } from "../tooling/lock.js";
 import * as programs from "../tooling/programs.js";
@@ -37,6 +37,7 @@ export interface StackOptions {
   readonly dir: string;
   readonly triggers: readonly (typeof TRIGGERS)[number][];
   readonly interval?: number;
+  readonly apiServerFlags?: readonly string[];
   readonly log: Log;
   readonly signal?: AbortSignal;
 }
@@ -49,6 +50,7 @@ export interface Stack {
   readonly vault: Vault;
   readonly unsealKey: string;
   readonly functions: Functions;
+  readonly daemons: Daemons;
   /** Aborts, with the reason, if one of the programs ends by itself. */
   readonly failed: AbortSignal;
   stop(): Promise<void>;
@@ -92,7 +94,10 @@ async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack
   };
   writePrivate(join(folder, AUDIT_POLICY_FILE), stringify(auditPolicy(undefined)));
   writePrivate(join(folder, AUDIT_KUBECONFIG_FILE), stringify(auditKubeconfig(hooks)));
-  const apiServerFlags = triggers.includes("audit") ? auditFlags(folder) : [];
+  const apiServerFlags = [
+    ...(triggers.includes("audit") ? auditFlags(folder) : []),
+    ...(options.apiServerFlags ?? []),
+  ];
   const starting = [
     startVault(daemons, join(found.vault, "vault"), folder, vaultPort, signal),
     startControlPlane(daemons, { folder, identity, programs: found, ports, apiServerFlags, signal }),
@@ -120,7 +125,7 @@ async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack
     log,
   );
   const invokeSecret = newToken();
-  const routes = functionRoutes(functions);
+  const routes = [...functionRoutes(functions), metricsRoute(functions)];
   const secure = await listen(routes, {
     host: LOOPBACK,
     port: hookPort,
@@ -144,7 +149,7 @@ async function assemble(options: StackOptions, defer: Defer): Promise<Omit<Stack
     MESHWARDEN_LAMBDA_ENDPOINT: `${plain.url}/${invokeSecret}`,
     ...tokens,
   };
-  return { env, kube, vault, unsealKey: localVault.unsealKey, functions, failed: daemons.failed };
+  return { env, kube, vault, unsealKey: localVault.unsealKey, functions, daemons, failed: daemons.failed };
 }
 
 /** Returns the stack's own folder inside `dir`, which stays locked until the stack stops. */

@@ -1,11 +1,11 @@
 import { uniqueBy } from "../common/collections.ts";
-import { MAX_TARGETS, targetKey, type Target, type Trigger } from "../reconcile/trigger.ts";
+import { MAX_TARGETS, targetKey, type Trigger } from "../reconcile/trigger.ts";
 
 const MAX_RUNNING = 4;
 const MAX_QUEUED = 200;
 
 /**
- * Runs one function's hints in this process. A hint starts at once if there is room; otherwise it is
+ * Runs one function's hints for one cluster, in this process. A hint starts at once if there is room; otherwise it is
  * merged with those already waiting, so that a burst costs a few passes.
  */
 export class Dispatcher {
@@ -44,17 +44,16 @@ export class Dispatcher {
   #startNext(): void {
     for (const waiting of this.#queue.slice()) {
       if (this.#running.size >= MAX_RUNNING) return;
-      const keyOf = (target: Target) => `${waiting.cluster}/${targetKey(target)}`;
       const { targets = [] } = waiting;
-      const held = targets.filter((target) => this.#inUse.has(keyOf(target)));
-      const free = targets.filter((target) => !this.#inUse.has(keyOf(target)));
+      const held = targets.filter((target) => this.#inUse.has(targetKey(target)));
+      const free = targets.filter((target) => !this.#inUse.has(targetKey(target)));
       if (held.length > 0 && free.length === 0) continue;
       this.#queue.splice(
         this.#queue.indexOf(waiting),
         1,
         ...(held.length > 0 ? [{ ...waiting, targets: held }] : []),
       );
-      this.#start({ ...waiting, targets: free }, free.map(keyOf));
+      this.#start({ ...waiting, targets: free }, free.map(targetKey));
     }
   }
 
@@ -71,7 +70,7 @@ export class Dispatcher {
 
 function fitTogether(a: Trigger, b: Trigger): boolean {
   const [ours, theirs] = [a.targets?.length ?? 0, b.targets?.length ?? 0];
-  const alike = a.cluster === b.cluster && a.dryRun === b.dryRun && a.hop === b.hop;
+  const alike = a.dryRun === b.dryRun && a.hop === b.hop;
   return alike && (ours === 0) === (theirs === 0) && ours + theirs <= MAX_TARGETS;
 }
 

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { Context } from "aws-lambda";
 import { manifests } from "../catalog.ts";
+import { remember } from "../common/collections.ts";
 import { describeError, Failure } from "../common/errors.ts";
 import type { Log } from "../common/log.ts";
 import { SECOND } from "../common/time.ts";
@@ -9,6 +10,7 @@ import { enrollHandler } from "../hosts/enroll.ts";
 import { csrJob } from "../edge/csr/job.ts";
 import { edgeJob } from "../edge/job.ts";
 import { nebulaJob } from "../nebula/job.ts";
+import { connectedClusters } from "../reconcile/access.ts";
 import type { Job } from "../reconcile/job.ts";
 import { runtimeFromEnv, type Handler } from "../reconcile/runtime.ts";
 import type { Hint } from "../reconcile/trigger.ts";
@@ -18,8 +20,10 @@ import { admissionHandler } from "../triggers/admission.ts";
 import { auditHandler } from "../triggers/audit.ts";
 import { dyndnsHandler } from "../wan/dyndns.ts";
 import { wanJob } from "../wan/job.ts";
+import type { Vault } from "../vault/client.ts";
 import { wireguardJob } from "../wireguard/job.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import { Gauges } from "./prometheus.ts";
 
 export const jobs: readonly Job[] = [nebulaJob, wireguardJob, edgeJob, csrJob, teleportJob, wanJob];
 
@@ -33,7 +37,11 @@ export function localContext(timeout: number): Context {
 }
 
 export class Functions {
+  readonly gauges = new Gauges();
   readonly #handlers = new Map<string, Handler<never, unknown>>();
+  /** Of each worker. */
+  readonly #vaults = new Map<string, () => Vault>();
+  /** One for each worker and cluster. */
   readonly #dispatchers = new Map<string, Dispatcher>();
   readonly #log: Log;
 
@@ -45,15 +53,16 @@ export class Functions {
     this.#handlers.set("enroll", enrollHandler(runtime("enroll")));
     this.#handlers.set("dyndns", dyndnsHandler(runtime("dyndns")));
     for (const job of jobs) {
-      this.#handlers.set(job.name, workerHandler(job, runtime(job.name)));
-      this.#dispatchers.set(job.name, new Dispatcher((trigger) => this.#inBackground(job.name, trigger)));
+      const own = { ...runtime(job.name), observe: this.gauges.observe };
+      this.#handlers.set(job.name, workerHandler(job, own));
+      this.#vaults.set(job.name, own.vault);
     }
   }
 
   readonly hint: Hint = async (name, trigger) => {
-    const dispatcher = this.#dispatchers.get(name);
-    if (!dispatcher) throw new Failure("UnknownFunction", `${name} is not a worker`);
-    dispatcher.enqueue(trigger);
+    if (!this.#vaults.has(name)) throw new Failure("UnknownFunction", `${name} is not a worker`);
+    const make = () => new Dispatcher((some) => this.#inBackground(name, some));
+    remember(this.#dispatchers, `${name} ${trigger.cluster}`, make).enqueue(trigger);
   };
 
   async invoke<Reply>(name: string, event: unknown): Promise<Reply> {
@@ -65,28 +74,35 @@ export class Functions {
       );
     return (await handler(
       event as never,
-      localContext(this.#dispatchers.has(name) ? WORKER_TIMEOUT : WEBHOOK_TIMEOUT),
+      localContext(this.#vaults.has(name) ? WORKER_TIMEOUT : WEBHOOK_TIMEOUT),
     )) as Reply;
   }
 
-  /** Sweeps now and then every `interval`, never two at once. Returns the function that stops it. */
+  /** Sweeps now and then every `interval`. Returns the function that stops it. */
   schedule(interval: number): () => void {
     const sweeping = new Set<string>();
-    const sweep = () => {
-      for (const { name } of jobs.filter((job) => !sweeping.has(job.name))) {
-        sweeping.add(name);
-        void this.#inBackground(name, {}).then(() => sweeping.delete(name));
+    // Each cluster by itself, and never twice at once, so that one that hangs holds up no other.
+    const sweep = async (name: string, vault: () => Vault) => {
+      const clusters = await connectedClusters(vault()).catch(() => undefined);
+      if (clusters) this.gauges.keepOnly(clusters);
+      // With none to name, the worker finds out why and reports it.
+      for (const cluster of clusters?.length ? clusters : [undefined]) {
+        const key = `${name} ${cluster}`;
+        if (sweeping.has(key)) continue;
+        sweeping.add(key);
+        void this.#inBackground(name, { cluster }).then(() => sweeping.delete(key));
       }
     };
-    const timer = setInterval(sweep, interval);
-    sweep();
+    const sweepAll = () => this.#vaults.forEach((vault, name) => void sweep(name, vault));
+    const timer = setInterval(sweepAll, interval);
+    sweepAll();
     return () => clearInterval(timer);
   }
 
   /** Resolves once no hint is running or waiting. */
   async idle(): Promise<void> {
-    const all = [...this.#dispatchers.values()];
-    while (all.some(({ busy }) => busy)) await Promise.all(all.map((dispatcher) => dispatcher.idle()));
+    const busy = () => [...this.#dispatchers.values()].find((dispatcher) => dispatcher.busy);
+    while (busy()) await busy()?.idle();
   }
 
   dropQueuedHints(): void {

@@ -37,6 +37,15 @@ export function functionRoutes(functions: Functions): Route[] {
   ];
 }
 
+export function metricsRoute({ gauges }: Functions): Route {
+  const headers = { "content-type": "text/plain; version=0.0.4; charset=utf-8" };
+  return {
+    method: "GET",
+    path: /^\/metrics$/,
+    handle: async () => ({ statusCode: 200, headers, body: gauges.text }),
+  };
+}
+
 /** Lambda's asynchronous invoke, under a secret path, so that `serverless invoke local` can hint the sandbox. */
 export function invokeRoute(functions: Functions, secret: string): Route {
   return {

@@ -14,10 +14,11 @@ import {
   ownerText,
   type Edit,
 } from "./edits.ts";
+import { FINALIZER } from "./manifest.ts";
 import { publishedToken, type Objects, type Slot } from "./objects.ts";
 import { isOperators, isOurs, whyReplace } from "./policy.ts";
 import { createPending, pendingIn, savePending, type Due, type Pending } from "./rotation.ts";
-import { FINALIZER, namesOf, TBOT } from "./settings.ts";
+import { namesOf, TBOT } from "./settings.ts";
 import type { Site } from "./site.ts";
 import { listsApps } from "./values.ts";
 
@@ -48,7 +49,7 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
   if (site.isSweep && attempt === 0) {
     const listed = await reader.of(ref, reader.listed);
     const isDue = listed.pending || (await dueIn(site, listed, taken, false)).length > 0;
-    if (!isDue && editsOf(site, listed, []).length + tbotEdits(listed).length === 0) return outcome;
+    if (!isDue && (await editsOf(site, listed, [])).length + tbotEdits(listed).length === 0) return outcome;
   }
 
   for (let step = 0; step < MAX_STEPS; step++) {
@@ -57,7 +58,7 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
     if (foreign) return foreign;
     await confirm(pass, site.clusters, itemOf(cluster));
     if (objects.pending && !pass.dryRun) {
-      await site.apply(editsOf(site, objects, await createPending(site, objects)));
+      await site.apply(await editsOf(site, objects, await createPending(site, objects)));
       await pass.kube.delete(SECRETS, objects.pending.metadata);
       continue;
     }
@@ -68,7 +69,7 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
     }
     for (const { reason } of due)
       pass.changed(reason === "New" ? "issue" : "rotate", { kind: site.clusters.kind, ...ref }, reason);
-    await site.apply(editsOf(site, objects, []));
+    await site.apply(await editsOf(site, objects, []));
     if (tbotEdits(objects).length > 0) await withFreshTbot(site, objects, tbotEdits);
     return outcome;
   }
@@ -103,12 +104,19 @@ async function dueIn(site: Site, objects: Objects, taken: readonly string[], sur
   return due;
 }
 
-function editsOf({ settings }: Site, objects: Objects, fresh: readonly Pending[]): Edit[] {
+async function editsOf(site: Site, objects: Objects, fresh: readonly Pending[]): Promise<Edit[]> {
+  const { settings, pass } = site;
   const [node, agent] = SLOTS.map(
     (slot) => fresh.find((token) => token.slot === slot)?.name ?? publishedToken(objects, slot, settings),
   );
   const agentRoles = fresh.find(({ slot }) => slot === "agent")?.roles ?? rolesFor(objects, "agent");
-  return editsToPublish(objects, settings, { node, agent, agentRoles });
+  const { byName } = await site.tokens();
+  const ends = [node, agent].map(
+    (name = "") => (fresh.find((token) => token.name === name) ?? byName.get(name))?.expires ?? NaN,
+  );
+  const expires = Number.isFinite(Math.min(...ends)) ? Math.min(...ends) : undefined;
+  pass.tally.noteExpiry(expires ?? Infinity);
+  return editsToPublish(objects, settings, { node, agent, agentRoles, expires });
 }
 
 function withFreshTbot(site: Site, objects: Objects, edits: (objects: Objects) => Edit[]): Promise<void> {

@@ -10,6 +10,7 @@ import {
   type Resource,
 } from "../kube/resources.ts";
 import { OWNER } from "../reconcile/outputs.ts";
+import { expiryAnnotations } from "./expiry.ts";
 import { TELEPORT_LABEL, type Objects } from "./objects.ts";
 import { registerName, TBOT, type Settings } from "./settings.ts";
 import { withAgentValues, withTbotOutput } from "./values.ts";
@@ -27,6 +28,8 @@ export interface Published {
   readonly node?: string;
   readonly agent?: string;
   readonly agentRoles: readonly string[];
+  /** When the first of the two expires, if that is known. */
+  readonly expires?: number;
 }
 
 export const ownerText = ({ namespace, name }: Ref): string => `Cluster/${namespace}/${name}`;
@@ -39,6 +42,7 @@ export function withData(
   ref: Ref,
   before: DataObject | undefined,
   keys: Record<string, string>,
+  notes?: Record<string, string>,
 ): DataObject {
   const encoded = Object.entries(keys).map(([key, text]) => [
     key,
@@ -51,7 +55,7 @@ export function withData(
       ...before?.metadata,
       ...ref,
       labels: { ...labels, [TELEPORT_LABEL]: "true" },
-      annotations: { ...annotations, [OWNER]: ownerText(cluster) },
+      annotations: { ...annotations, ...notes, [OWNER]: ownerText(cluster) },
     },
     data: { ...before?.data, ...Object.fromEntries(encoded) },
   };
@@ -77,10 +81,11 @@ export function editsToPublish(objects: Objects, settings: Settings, tokens: Pub
     name: string,
     before: DataObject | undefined,
     keys: Record<string, string>,
+    notes?: Record<string, string>,
   ): Edit => ({
     resource,
     before,
-    after: withData(resource, cluster, { namespace: cluster.namespace, name }, before, keys),
+    after: withData(resource, cluster, { namespace: cluster.namespace, name }, before, keys, notes),
   });
   const agent = {
     roles: rolesText(tokens.agentRoles),
@@ -89,7 +94,10 @@ export function editsToPublish(objects: Objects, settings: Settings, tokens: Pub
     kubeClusterName: registerName(settings, cluster.name),
     teleportVersionOverride: teleportVersion,
   };
-  const join = tokens.node ? [set(SECRETS, names.joinSecret, joinSecret, { joinToken: tokens.node })] : [];
+  const expiry = tokens.expires ? expiryAnnotations(tokens.expires, settings.tokenTTL) : undefined;
+  const join = tokens.node
+    ? [set(SECRETS, names.joinSecret, joinSecret, { joinToken: tokens.node }, expiry)]
+    : [];
   if (!tokens.agent) return real(join);
   const open = set(CONFIG_MAPS, names.values, values, {
     values: withAgentValues(values?.data?.values, `ConfigMap ${names.values}`, agent, chart),

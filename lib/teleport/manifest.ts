@@ -2,6 +2,7 @@ import { CAPI_CLUSTERS, groupOf, type Resource } from "../kube/resources.ts";
 import type { JobManifest } from "../reconcile/job.ts";
 
 export const SETTINGS_CONFIG_MAP = "teleport-operator";
+export const FINALIZER = "teleport.finalizer.giantswarm.io";
 export const IDENTITY_SECRET = "identity-output";
 
 export const HELM_RELEASES: Resource = {
@@ -24,6 +25,7 @@ const editing = (resource: Resource) => ({
 export const teleportManifest: JobManifest = {
   name: "teleport",
   kinds: [],
+  foreignFinalizer: { resource: CAPI_CLUSTERS, name: FINALIZER },
   watches: [{ resource: CAPI_CLUSTERS, verbs: ["create", "delete"], admission: true }],
   clusterRules: [editing(CAPI_CLUSTERS), { apiGroups: [""], resources: ["namespaces"], verbs: ["list"] }],
   namespaceRules: [

@@ -5,7 +5,6 @@ import { DAY, MINUTE } from "../common/time.ts";
 import type { DataObject } from "../kube/resources.ts";
 import { SETTINGS_CONFIG_MAP } from "./manifest.ts";
 
-export const FINALIZER = "teleport.finalizer.giantswarm.io";
 export const TBOT = { namespace: "giantswarm", name: "teleport-tbot" };
 
 const address = matching(

@@ -1,10 +1,10 @@
 // The entry point of every npm script: installs what is missing, then hands over to Node 24.
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { delimiter, join } from "node:path";
+import { delimiter, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { progress } from "./child.js";
-import { ensure } from "./install.js";
+import { cacheFolder, ensure } from "./install.js";
 import { ensurePackages } from "./packages.js";
 import { kubectl, localStack, node, oldNebula, vault } from "./programs.js";
 
@@ -13,9 +13,16 @@ const [task, ...args] = process.argv.slice(2);
 // npm moves to the project's root, but paths on the command line are relative to where it was typed.
 const typedIn = process.env.INIT_CWD ?? process.cwd();
 
+// A package manager has then seen to the dependencies.
+const isInstalled = root.split(sep).includes("node_modules");
+const loader = isInstalled
+  ? ["--disable-warning=ExperimentalWarning", "--import", new URL("strip-types.js", import.meta.url).href]
+  : [];
+
 /** @type {Record<string, { programs: import("./programs.js").Program[], cwd: string, steps: string[][] }>} */
 const tasks = {
-  start: { programs: [], cwd: typedIn, steps: [["node", join(root, "lib/cli/main.ts"), ...args]] },
+  start: { programs: [], cwd: typedIn, steps: [["node", ...loader, join(root, "lib/cli/main.ts"), ...args]] },
+  bundle: { programs: [], cwd: root, steps: [["node", "lib/tooling/bundle-agent.js"]] },
   test: {
     programs: [...localStack, kubectl, oldNebula],
     cwd: root,
@@ -69,9 +76,13 @@ async function launch() {
     throw new Error("name a program to run, as in: npm run tool -- kubectl version");
   const { signal } = interrupted;
   /** @param {string[]} folders */
-  const withPath = (folders) => ({ ...process.env, PATH: [...folders, process.env.PATH].join(delimiter) });
+  const withPath = (folders) => ({
+    NODE_COMPILE_CACHE: join(cacheFolder(process.env), "compiled"),
+    ...process.env,
+    PATH: [...folders, process.env.PATH].join(delimiter),
+  });
   const nodeFolder = await ensure(node, { signal });
-  await ensurePackages(root, { env: withPath([nodeFolder]), signal });
+  if (!isInstalled) await ensurePackages(root, { env: withPath([nodeFolder]), signal });
   const folders = [];
   for (const program of chosen.programs) folders.push(await ensure(program, { signal }));
   const env = withPath([nodeFolder, join(root, "node_modules/.bin"), ...(task === "tool" ? folders : [])]);

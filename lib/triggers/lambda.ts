@@ -1,5 +1,6 @@
 import type { LambdaClient } from "@aws-sdk/client-lambda";
 import { serviceUrl } from "../common/http.ts";
+import { embeddedMetrics } from "../reconcile/metrics.ts";
 import { runtimeFromEnv, type Runtime } from "../reconcile/runtime.ts";
 import type { Hint } from "../reconcile/trigger.ts";
 
@@ -7,7 +8,11 @@ const HINT_LIMIT = 2000;
 
 /** A function's runtime on Lambda, where a hint is an asynchronous invoke. */
 export function lambdaRuntime(functionName: string, env = process.env): Runtime {
-  return runtimeFromEnv(functionName, lambdaHint(env), env);
+  const runtime = runtimeFromEnv(functionName, lambdaHint(env), env);
+  return {
+    ...runtime,
+    observe: embeddedMetrics(env.MESHWARDEN_METRICS_NAMESPACE || "meshwarden", runtime.log),
+  };
 }
 
 function lambdaHint(env: NodeJS.ProcessEnv): Hint {

@@ -1,8 +1,10 @@
+// How a function, or an operator, gets a Vault token.
 import { readFileSync } from "node:fs";
-import aws4 from "aws4";
+import { signedIdentityRequest } from "../common/aws.ts";
 import { Failure } from "../common/errors.ts";
+import { oneOf, setting } from "../common/fields.ts";
 import { openEndpoint } from "../common/http.ts";
-import { HOUR, SECOND } from "../common/time.ts";
+import { MINUTE, SECOND } from "../common/time.ts";
 import { Vault, type Login, type VaultServer } from "./client.ts";
 import { AWS_AUTH_MOUNT, policyName } from "./paths.ts";
 
@@ -11,20 +13,47 @@ type Env = NodeJS.ProcessEnv;
 /** Signed into each AWS login, so that the request is of no use to any other service. */
 export const AWS_SERVER_ID = "meshwarden";
 
+const SERVICE_ACCOUNT_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+const RENEW_TOKEN_EVERY = 10 * MINUTE;
+/** A 403 that a new login did not cure is about rights, and must not cost a login for each request. */
+const LOGIN_PAUSE = 10 * SECOND;
+
 export function tokenVariable(functionName: string): string {
   return `MESHWARDEN_VAULT_TOKEN_${functionName.toUpperCase()}`;
 }
 
-/** Vault as one function: by its own token, by VAULT_TOKEN, or by its IAM role on Lambda. */
+/** Vault as one function. Unless MESHWARDEN_VAULT_AUTH says how: by a token if one is set, or on Lambda by its role. */
 export function functionVault(functionName: string, env: Env): Vault {
-  const token = env[tokenVariable(functionName)] || env.VAULT_TOKEN;
-  if (!token && !env.AWS_LAMBDA_FUNCTION_NAME) {
-    throw new Failure("BadSetting", `no Vault login: set ${tokenVariable(functionName)} or VAULT_TOKEN`);
-  }
-  return new Vault(
-    vaultServer(env),
-    token ? renewingToken(token.trim()) : awsLogin(policyName(functionName), env),
-  );
+  const own = (name: string) => (env[`${name}_${functionName.toUpperCase()}`] || env[name])?.trim();
+  const token = (env[tokenVariable(functionName)] || env.VAULT_TOKEN)?.trim();
+  const usual = !token && env.AWS_LAMBDA_FUNCTION_NAME ? "aws" : "token";
+  const method = setting(oneOf("token", "aws", "kubernetes", "approle"), "MESHWARDEN_VAULT_AUTH", usual, env);
+  const mount = env.MESHWARDEN_VAULT_AUTH_MOUNT?.trim() || (method === "aws" ? AWS_AUTH_MOUNT : method);
+  const role = own("MESHWARDEN_VAULT_ROLE") || policyName(functionName);
+  const required = (value: string | undefined, fix: string) => {
+    if (value) return value;
+    throw new Failure("BadSetting", `no Vault login: set ${fix}`);
+  };
+  const logins: Record<typeof method, () => Login> = {
+    token: () =>
+      renewingToken(required(token, `${tokenVariable(functionName)}, VAULT_TOKEN or MESHWARDEN_VAULT_AUTH`)),
+    aws: () => loggingIn(mount, () => ({ role, ...awsProof(env) })),
+    // Read at each login, because the kubelet replaces the file.
+    kubernetes: () =>
+      loggingIn(mount, () => ({
+        role,
+        jwt: readFileSync(own("MESHWARDEN_VAULT_JWT_FILE") || SERVICE_ACCOUNT_TOKEN, "utf8").trim(),
+      })),
+    approle() {
+      const secret = required(
+        own("MESHWARDEN_VAULT_SECRET_ID"),
+        `MESHWARDEN_VAULT_SECRET_ID_${functionName.toUpperCase()}`,
+      );
+      return loggingIn(mount, () => ({ role_id: role, secret_id: secret }));
+    },
+  };
+  const login = logins[method]();
+  return new Vault(vaultServer(env), login);
 }
 
 /** Vault as the operator who runs a command. */
@@ -49,7 +78,7 @@ function renewingToken(token: string): Login {
   return {
     async token(anonymous) {
       if (Date.now() >= renewAt) {
-        renewAt = Date.now() + HOUR;
+        renewAt = Date.now() + RENEW_TOKEN_EVERY;
         // Not every token can be renewed, and the request that follows reports any real trouble.
         await anonymous
           .as(token)
@@ -61,56 +90,37 @@ function renewingToken(token: string): Login {
   };
 }
 
-function awsLogin(role: string, env: Env): Login {
-  let current: { token: string; until: number } | undefined;
+function loggingIn(mount: string, proof: () => object): Login {
+  let current: { token: string; until: number; trustedUntil: number } | undefined;
   let pending: Promise<string> | undefined;
-  async function logIn(anonymous: Vault): Promise<string> {
+  async function logIn(anonymous: Vault, afterRefusal: boolean): Promise<string> {
     const { auth } = await anonymous.request<{ auth: { client_token: string; lease_duration: number } }>(
       "POST",
-      `auth/${AWS_AUTH_MOUNT}/login`,
-      { role, ...signedIdentityRequest(env) },
+      `auth/${mount}/login`,
+      proof(),
     );
-    current = { token: auth.client_token, until: Date.now() + (auth.lease_duration * SECOND * 2) / 3 };
+    const until = Date.now() + ((auth.lease_duration || Infinity) * SECOND * 2) / 3;
+    current = { token: auth.client_token, until, trustedUntil: afterRefusal ? Date.now() + LOGIN_PAUSE : 0 };
     return current.token;
   }
   return {
     async token(anonymous, refused) {
-      if (current && current.token !== refused && Date.now() < current.until) return current.token;
-      return (pending ??= logIn(anonymous).finally(() => (pending = undefined)));
+      const now = Date.now();
+      if (current && now < current.until && (current.token !== refused || now < current.trustedUntil))
+        return current.token;
+      return (pending ??= logIn(anonymous, refused !== undefined).finally(() => (pending = undefined)));
     },
   };
 }
 
 /** An STS request that we sign and Vault sends, to learn who we are. */
-function signedIdentityRequest(env: Env): Record<string, string> {
-  const body = "Action=GetCallerIdentity&Version=2011-06-15";
-  const host = "sts.amazonaws.com";
-  const { headers = {} } = aws4.sign(
-    {
-      service: "sts",
-      region: "us-east-1",
-      host,
-      method: "POST",
-      body,
-      headers: { "X-Vault-AWS-IAM-Server-ID": AWS_SERVER_ID },
-    },
-    awsCredentials(env),
-  );
+function awsProof(env: Env): Record<string, string> {
+  const { host, body, headers } = signedIdentityRequest(env, { "X-Vault-AWS-IAM-Server-ID": AWS_SERVER_ID });
   const asLists = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [String(value)]]));
-  const base64 = (text: string) => Buffer.from(text).toString("base64");
   return {
     iam_http_request_method: "POST",
-    iam_request_url: base64(`https://${host}/`),
-    iam_request_body: base64(body),
-    iam_request_headers: base64(JSON.stringify(asLists)),
-  };
-}
-
-/** The role's credentials, as Lambda sets them. No metadata service is ever asked. */
-export function awsCredentials(env: Env): aws4.Credentials {
-  return {
-    accessKeyId: env.AWS_ACCESS_KEY_ID ?? "",
-    secretAccessKey: env.AWS_SECRET_ACCESS_KEY ?? "",
-    sessionToken: env.AWS_SESSION_TOKEN,
+    iam_request_url: btoa(`https://${host}/`),
+    iam_request_body: btoa(body),
+    iam_request_headers: btoa(JSON.stringify(asLists)),
   };
 }

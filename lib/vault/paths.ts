@@ -21,6 +21,9 @@ export const webhookPath = (cluster: string): string => `clusters/${cluster}/web
 export const accessPath = (cluster: string, functionName: string): string =>
   `clusters/${cluster}/access/${functionName}`;
 
+/** Which cluster had this name, once it is disconnected. */
+export const formerClusterPath = (cluster: string): string => `authorities/${cluster}/_cluster`;
+
 export const authorityPath = ({ cluster, namespace, kind, name }: Owner): string =>
   `authorities/${cluster}/${namespace}/${kind}/${name}`;
 

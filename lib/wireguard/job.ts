@@ -24,6 +24,7 @@ const isClient = ({ spec }: VPNConfig) => typeof spec?.role === "string" && /cli
 
 export const wireguardJob: Job = {
   name: wireguardManifest.name,
+  feeds: { kind: vpnConfig.kind, job: "edge" },
 
   async run(pass, asked) {
     const known = new Map<string, Relay>();

@@ -4,10 +4,13 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { unzipSync } from "fflate";
-import { functionNames } from "../../lib/catalog.ts";
+import { endpoints, functionNames, manifests } from "../../lib/catalog.ts";
+import { jsonLog } from "../../lib/common/log.ts";
 import { nebulaCA } from "../../lib/nebula/schema.ts";
+import { embeddedMetrics } from "../../lib/reconcile/metrics.ts";
 import { freePorts } from "../../lib/sandbox/daemons.ts";
 import { loopbackCertificate } from "../../lib/sandbox/identity.ts";
+import { jobs } from "../../lib/server/functions.ts";
 import { cli, ROOT, scratch, start, until } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
 
@@ -18,16 +21,28 @@ const serverless = (args, env) =>
     env: { ...cluster.env, HOME: home, ...env },
   });
 
-test("package builds a zip for each function that holds its bundle alone, with no secret in the template", async () => {
+const SETTINGS = {
+  MESHWARDEN_SUBNETS: "subnet-1, subnet-2",
+  MESHWARDEN_SECURITY_GROUPS: "sg-1",
+  MESHWARDEN_LOG_RETENTION_DAYS: "14",
+  MESHWARDEN_THROTTLE_RATE: "50",
+  MESHWARDEN_FAILURE_DESTINATION: "arn:aws:sqs:us-east-1:123456789012:failures",
+  MESHWARDEN_ALARM_TOPIC: "arn:aws:sns:us-east-1:123456789012:pager",
+};
+
+test("package builds a zip and a narrow role for each function, with the settings, alarms and no secret", async () => {
   const folder = scratch();
-  const { code, stdout, stderr } = await serverless(["package", "--package", folder]).done;
+  const { code, stdout, stderr } = await serverless(
+    ["package", "--stage", "prod", "--package", folder],
+    SETTINGS,
+  ).done;
   assert.equal(code, 0, stdout + stderr);
   assert.doesNotMatch(stdout + stderr, /warning/i);
   for (const name of functionNames) {
     const files = unzipSync(readFileSync(join(folder, `${name}.zip`)));
     assert.deepEqual(Object.keys(files).sort(), [`dist/${name}/index.js`, `dist/${name}/package.json`]);
     const signs = Buffer.from(files[`dist/${name}/index.js`]).includes("batch_input");
-    assert.equal(signs, name === "nebula", name);
+    assert.equal(signs, ["nebula", "edge", "csr"].includes(name), name);
   }
   const text = readFileSync(join(folder, "cloudformation-template-update-stack.json"), "utf8");
   const resources = Object.values(JSON.parse(text).Resources);
@@ -40,9 +55,98 @@ test("package builds a zip for each function that holds its bundle alone, with n
   assert.equal(new Set(lambdas.map(({ Role }) => JSON.stringify(Role))).size, functionNames.length);
   assert.deepEqual(
     of("AWS::Events::Rule").map(({ ScheduleExpression }) => ScheduleExpression),
-    functionNames.slice(2).map(() => "rate(1 minute)"),
+    manifests.map(() => "rate(1 minute)"),
   );
-  assert.doesNotMatch(text, /hvs\./);
+  assert.doesNotMatch(text, /hvs\.|TOKEN/);
+  assert.deepEqual(
+    of("AWS::ApiGatewayV2::Route")
+      .map(({ RouteKey }) => RouteKey)
+      .sort(),
+    endpoints
+      .flatMap(({ routes }) => routes)
+      .filter((route) => route !== "POST /admission/{cluster}")
+      .sort(),
+  );
+  const each = (type, read) => new Set(of(type).map((properties) => String(read(properties))));
+  assert.deepEqual(
+    [
+      each("AWS::Lambda::Function", ({ VpcConfig }) => VpcConfig.SubnetIds),
+      each("AWS::Logs::LogGroup", ({ RetentionInDays }) => RetentionInDays),
+      each(
+        "AWS::ApiGatewayV2::Stage",
+        ({ DefaultRouteSettings }) => DefaultRouteSettings.ThrottlingRateLimit,
+      ),
+      each(
+        "AWS::Lambda::EventInvokeConfig",
+        ({ DestinationConfig }) => DestinationConfig.OnFailure.Destination,
+      ),
+      each("AWS::CloudWatch::Alarm", ({ AlarmActions }) => AlarmActions),
+    ],
+    [
+      "subnet-1,subnet-2",
+      "14",
+      "50",
+      SETTINGS.MESHWARDEN_FAILURE_DESTINATION,
+      SETTINGS.MESHWARDEN_ALARM_TOPIC,
+    ].map((value) => new Set([value])),
+  );
+
+  const roles = of("AWS::IAM::Role");
+  assert.equal(roles.length, functionNames.length);
+  const invokable = (name) => {
+    const { Policies } = roles.find(({ RoleName }) => RoleName === `meshwarden-prod-us-east-1-${name}`);
+    const { Statement } = Policies[0].PolicyDocument;
+    assert.ok(
+      Statement.every(
+        ({ Action, Resource }) => Resource !== "*" || Action.every((action) => action.startsWith("ec2:")),
+      ),
+    );
+    return Statement.find(({ Action }) => Action[0] === "lambda:InvokeFunction").Resource.map((arn) =>
+      arn["Fn::Sub"].split("-").at(-1),
+    );
+  };
+  for (const { name, feeds } of jobs) assert.deepEqual(invokable(name), feeds ? [name, feeds.job] : [name]);
+  assert.deepEqual(
+    endpoints.map(({ name }) => invokable(name).length),
+    [jobs.length, jobs.length, 1, 2],
+  );
+
+  const lines = [];
+  embeddedMetrics(
+    lambdas[0].Environment.Variables.MESHWARDEN_METRICS_NAMESPACE,
+    jsonLog((line) => lines.push(JSON.parse(line))),
+  )({
+    function: "nebula",
+    cluster: "prod",
+    endedAt: 5000,
+    stalled: 2,
+    failed: 0,
+    isGood: true,
+    nearestExpiry: 65_000,
+  });
+  const [
+    {
+      _aws: {
+        CloudWatchMetrics: [{ Namespace, Dimensions, Metrics }],
+      },
+      ...values
+    },
+  ] = lines;
+  assert.deepEqual(
+    Metrics.map(({ Name }) => values[Name]),
+    [1, 2, 0, 60, 5],
+  );
+  const alarms = of("AWS::CloudWatch::Alarm");
+  for (const alarm of alarms) {
+    assert.deepEqual([alarm.Namespace, [alarm.Dimensions.map(({ Name }) => Name)]], [Namespace, Dimensions]);
+    assert.ok(Metrics.some(({ Name }) => Name === alarm.MetricName));
+  }
+  assert.deepEqual(
+    alarms
+      .filter(({ TreatMissingData }) => TreatMissingData === "breaching")
+      .map((alarm) => alarm.Dimensions[0].Value),
+    jobs.map(({ name }) => name),
+  );
 });
 
 test("invoke local runs every sample event against the sandbox", async (t) => {
@@ -69,6 +173,8 @@ test("invoke local runs every sample event against the sandbox", async (t) => {
     "nebula-target.json": async ({ changes }) =>
       assert.deepEqual([changes[0].name, await space.host("web-1")], ["web-1", undefined]),
     "admission.json": ({ body }) => assert.match(JSON.parse(body).response.status.message, /^spec.ipCidr/),
+    "enroll.json": ({ statusCode }) => assert.equal(statusCode, 400),
+    "dyndns.json": ({ body }) => assert.match(body, /^badauth/),
     "audit.json": () => space.ready("web-1"),
   };
   assert.deepEqual(

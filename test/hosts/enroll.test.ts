@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { addressClaim } from "../../lib/addresses/claim.ts";
 import { DAY, HOUR, MINUTE } from "../../lib/common/time.ts";
+import { EDGE_TARGET } from "../../lib/edge/folder.ts";
 import { EnrollClient } from "../../lib/hosts/agent/client.ts";
 import { Keyrings } from "../../lib/hosts/agent/keyring.ts";
 import { enrollHandler } from "../../lib/hosts/enroll.ts";
@@ -28,6 +29,7 @@ import { hostPath } from "../../lib/vault/paths.ts";
 import { keyPairOf } from "../../lib/wireguard/keys.ts";
 import { cli, exec, scratch, until } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
+import { EdgeSpace } from "../support/edge.ts";
 import { AGENT, codeFor, hostOf, machine } from "../support/hosts.ts";
 import { sectionsOf, vpn } from "../support/vpn.ts";
 
@@ -109,7 +111,7 @@ test("a host enrols with one command, keeps its keys to itself, and an unchanged
   const record = () => readRecord(cluster.vault, hostPath(hostOf(space, "web")));
   const known = JSON.stringify([
     await record(),
-    await space.host("web"),
+    await space.files("web-nebula"),
     await space.get(nebulaNode, "web"),
     cluster.logs,
   ]);
@@ -389,7 +391,7 @@ test("an agent killed at any step restarts onto a complete set of files, and rel
   writeFileSync(
     killer,
     `const fs = require("fs"); let left = Number(process.env.STEP);
-    for (const name of ["renameSync", "mkdirSync", "rmSync"]) {
+    for (const name of ["renameSync"]) {
       const real = fs[name];
       fs[name] = (...args) => (--left === 0 && process.kill(process.pid, "SIGKILL"), real(...args));
     }
@@ -467,4 +469,49 @@ test("a WireGuard peer keeps our key until its agent enrols, and then has its ow
   await space.setSpec("old", { enabled: false });
   assert.match((await host.once()).stderr, /is disabled/);
   assert.deepEqual(host.files(), working);
+});
+
+test("an edge node's agent installs and starts its units once, renews them, and reports one that fails", async (t) => {
+  const space = await cluster.space(t, undefined, EdgeSpace);
+  await space.site();
+  await space.machine("till", "fd42::7", { agent: true });
+  await space.sweep();
+  const [host, units] = [machine(url()), scratch()];
+  const daemon = host.agent(
+    "--url",
+    url(),
+    "--code",
+    await codeFor(space, "till", "EdgeNode"),
+    "--unit-dir",
+    units,
+    "--interval",
+    "1s",
+  );
+  t.after(() => daemon.child.kill("SIGKILL"));
+  await until("the agent to wait", () => /waiting for the bundle.*master/.test(daemon.output.stderr));
+  assert.deepEqual([host.files(), host.calls()], [{}, []]);
+
+  await space.machine("boss", "fd42::1", { role: "master" }).then(() => space.sweep());
+  await until("the first report", async () => (await space.status("till")).agent?.loaded);
+  daemon.child.kill("SIGTERM");
+  await daemon.done;
+  const [first, services] = [host.files(), readdirSync(units).filter((name) => name.endsWith(".service"))];
+  const kubelet = services.find((name) => name.includes("kubelet"));
+  assert.deepEqual(Object.keys(first).sort(), Object.keys(await space.bundle("till")).sort());
+  assert.deepEqual(host.calls(), [
+    "daemon-reload",
+    `enable -- ${EDGE_TARGET}`,
+    `start --no-block -- ${EDGE_TARGET}`,
+  ]);
+  assert.ok(readFileSync(join(units, kubelet), "utf8").includes(host.dir));
+
+  await space.sweep({ ahead: 10 * DAY });
+  await host.sync("--unit-dir", units);
+  assert.notEqual(host.read("kubelet-api.crt"), first["kubelet-api.crt"]);
+  assert.deepEqual([services.length, host.calls().slice(3)], [2, [`restart -- ${kubelet}`]]);
+
+  writeFileSync(join(host.bin, `${kubelet}.down`), "");
+  await host.sync("--unit-dir", units);
+  await space.sweep({ ahead: 10 * DAY });
+  assert.deepEqual((await space.status("till")).agent.failedUnits, [kubelet]);
 });

@@ -15,10 +15,10 @@ import { startStack } from "../../lib/sandbox/stack.ts";
 import { localContext } from "../../lib/server/functions.ts";
 import { scratch, until } from "./basics.ts";
 
-export async function startCluster(triggers = [], interval) {
+export async function startCluster(triggers = [], interval, apiServerFlags) {
   const logs = [];
   const log = jsonLog((line) => logs.push(JSON.parse(line)));
-  const stack = await startStack({ dir: scratch(), triggers, interval, log });
+  const stack = await startStack({ dir: scratch(), triggers, interval, apiServerFlags, log });
   let count = 0;
   const cluster = {
     ...stack,
@@ -83,7 +83,7 @@ function workerOf(
     job.run({ ...pass, kube: watched(pass.kube, kubeCall), vault: watched(pass.vault, vaultCall) }, targets);
   const runtime = runtimeFromEnv(
     job.name,
-    async (_, trigger) => void hints.push(trigger),
+    async (name, trigger) => void (name === job.name && hints.push(trigger)),
     { ...cluster.env, VAULT_TOKEN: "" },
     cluster.log,
   );

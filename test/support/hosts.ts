@@ -21,18 +21,18 @@ export const hostOf = (space, name, kind = "NebulaNode") => ({
 export const codeFor = (space, name, kind, ttl = 600_000) =>
   issueCode(space.kube, space.cluster.vault, hostOf(space, name, kind), Date.now() + ttl);
 
-// A unit runs `{unit}.run` if there is one. Any other is up unless `{unit}.fails` exists.
+// A unit runs `{unit}.run` if there is one. Any other is up, unless it was restarted while `{unit}.fails` existed.
 const SYSTEMCTL = `#!/bin/bash
 cd "$(dirname "$0")"
 [ "$1" = is-active ] || echo "$*" >>calls
 verb=$1; shift
 while [[ $1 == --* ]]; do shift; done
 alive() { [ -e "$1.pid" ] && grep -qs '^State:.[RSD]' "/proc/$(cat "$1.pid")/status"; }
-up() { if [ -e "$1.run" ]; then alive "$1"; else [ ! -e "$1.fails" ]; fi; }
+up() { if [ -e "$1.run" ]; then alive "$1"; else [ ! -e "$1.down" ]; fi; }
 case $verb in daemon-reload | enable | start | stop) exit 0 ;; restart | reload-or-restart | is-active) ;; *) exit 64 ;; esac
 for unit; do
   if [ $verb = is-active ]; then up "$unit" && echo active || echo failed
-  elif [ ! -e "$unit.run" ]; then :
+  elif [ ! -e "$unit.run" ]; then if [ -e "$unit.fails" ]; then touch "$unit.down"; else rm -f "$unit.down"; fi
   elif [ $verb = reload-or-restart ] && alive "$unit"; then kill -HUP "$(cat "$unit.pid")"
   else
     alive "$unit" && kill "$(cat "$unit.pid")"

@@ -152,3 +152,29 @@ test("on Lambda a function logs in by its IAM role, again after a 403, and never
   await assert.rejects(read(functionVault("nebula", env)), /does not belong to the role/);
   await assert.rejects(read(functionVault("audit", { ...env, AWS_SECRET_ACCESS_KEY: "wrong" })), /403/);
 });
+
+test("serve logs in by AppRole, again after a 403, but not for each request that its policy refuses", async () => {
+  const { vault } = local;
+  const role = "auth/roles/role/meshwarden-audit";
+  await vault.request("POST", "sys/auth/roles", { type: "approle" });
+  await vault.request("POST", role, { role_id: "meshwarden-audit", token_policies: "meshwarden-audit" });
+  const { secret_id: secret } = (await vault.request("POST", `${role}/secret-id`)).data;
+  const env = {
+    VAULT_ADDR: local.env.VAULT_ADDR,
+    MESHWARDEN_VAULT_AUTH: "approle",
+    MESHWARDEN_VAULT_AUTH_MOUNT: "roles",
+  };
+  assert.throws(() => functionVault("audit", env), /set MESHWARDEN_VAULT_SECRET_ID_AUDIT/);
+  assert.throws(
+    () => functionVault("audit", { ...env, MESHWARDEN_VAULT_AUTH: "ldap" }),
+    /MESHWARDEN_VAULT_AUTH: .* use token or aws/,
+  );
+  const own = functionVault("audit", { ...env, MESHWARDEN_VAULT_SECRET_ID_AUDIT: `${secret}\r\n` });
+  await own.request("POST", "auth/token/revoke-self");
+  await readRecord(own, "clusters/c/webhook");
+  const tokens = async () => (await vault.list("auth/token/accessors")).length;
+  const before = await tokens();
+  for (let tries = 0; tries < 5; tries++)
+    await assert.rejects(readRecord(own, "clusters/c/access/nebula"), { reason: "VaultDenied" });
+  assert.ok((await tokens()) <= before + 1);
+});

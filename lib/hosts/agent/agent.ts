@@ -8,6 +8,7 @@ import { MINUTE, SECOND } from "../../common/time.ts";
 import { tryLock, unlock } from "../../tooling/lock.js";
 import type { Host } from "../protocol.ts";
 import { EnrollClient, Rejected } from "./client.ts";
+import { edgeRole } from "./edge.ts";
 import { changedFiles, Keeper } from "./keeper.ts";
 import { Keyrings, type Keyring, type Server } from "./keyring.ts";
 import { nebulaRole } from "./nebula.ts";
@@ -20,7 +21,7 @@ const ROLES: Record<Host["kind"], (site: Site) => Role> = {
   NebulaNode: nebulaRole,
   VPNConfig: wireguardRole,
   Service: wireguardRole,
-  EdgeNode: wireguardRole,
+  EdgeNode: edgeRole,
 };
 
 const MAX_BACKOFF = 5 * MINUTE;

@@ -53,7 +53,11 @@ export function nebulaRole({ folder, keyring, system, unit }: Site): Role {
     async reload(before, after) {
       // SIGHUP tells nothing of a config that Nebula rejects. This also covers the host's own files beside ours.
       if (onPath("nebula", process.env).length > 0) await system.run(["nebula", "-test", "-config", folder]);
-      await system.control(before && !needsRestart(before, after) ? "reload-or-restart" : "restart", [unit]);
+      await system.control(
+        before && !needsRestart(before, after) ? "reload-or-restart" : "restart",
+        [unit],
+        !before,
+      );
     },
     unitsOf: () => [unit],
     describe(files) {

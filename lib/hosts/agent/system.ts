@@ -59,16 +59,28 @@ export class System {
 
   async inactiveOf(units: readonly string[]): Promise<string[]> {
     if (units.length === 0) return [];
-    const states = (await this.attempt(["systemctl", "is-active", "--", ...units])).output.split("\n");
-    return units.filter((_, index) => !["active", "reloading"].includes(states[index] ?? ""));
+    const { output } = await this.attempt(["systemctl", "is-active", "--", ...units]);
+    // Where systemd does not answer nothing is known to be down, and a restart fails by itself.
+    const states = output.split("\n").filter((line) => /^[a-z]+$/.test(line));
+    return units.filter((_, index) => !["active", "reloading"].includes(states[index] ?? "active"));
   }
 
-  /** Throws unless the units are running a moment later. */
-  async control(verb: "restart" | "reload-or-restart", units: readonly string[]): Promise<void> {
+  /**
+   * Throws unless the units are running a moment later. One that was down before proves nothing
+   * against the new files, and rolling back would only let its certificate expire.
+   */
+  async control(
+    verb: "restart" | "reload-or-restart",
+    units: readonly string[],
+    isFirst = false,
+  ): Promise<void> {
     if (units.length === 0) return;
-    await this.run(["systemctl", verb, "--", ...units]);
+    const excused = isFirst ? [] : await this.inactiveOf(units);
+    await this.run(["systemctl", verb, "--", ...units]).catch(
+      (error) => excused.length > 0 || Promise.reject(error),
+    );
     await sleep(SETTLE);
-    const down = await this.inactiveOf(units);
+    const down = (await this.inactiveOf(units)).filter((unit) => !excused.includes(unit));
     if (down.length > 0)
       throw new Failure("ReloadFailed", `${down.join(", ")} did not stay up: see "journalctl -u ${down[0]}"`);
   }

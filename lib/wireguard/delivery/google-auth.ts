@@ -7,7 +7,7 @@ import { remember } from "../../common/collections.ts";
 import { Failure } from "../../common/errors.ts";
 import { openEndpoint, send, serviceUrl, type Endpoint, type Reply } from "../../common/http.ts";
 import { MINUTE, SECOND } from "../../common/time.ts";
-import { awsCredentials } from "../../vault/login.ts";
+import { awsCredentials } from "../../common/aws.ts";
 
 const SCOPE = "https://www.googleapis.com/auth/cloud-platform";
 

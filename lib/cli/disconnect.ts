@@ -1,0 +1,44 @@
+import { describeError, Failure } from "../common/errors.ts";
+import { clusterUidOf, storedAccess } from "../connect/connect.ts";
+import { leaveCluster, leaveVault } from "../connect/disconnect.ts";
+import { Steps } from "../connect/steps.ts";
+import { progress } from "../tooling/child.js";
+import { operatorVault } from "../vault/login.ts";
+import { parseFlags, type Command } from "./command.ts";
+import { CLUSTER_FLAGS, clusterName, operatorKube, printSteps } from "./operator.ts";
+
+export const disconnectCommand: Command = {
+  summary: "Remove one cluster's hooks, rights and finalizers, and keep its objects, Secrets and keys",
+  help: `Usage: disconnect [--cluster NAME] [--dry-run] [--kubeconfig FILE] [--context NAME]
+
+Nothing is renewed from then on, and deleting an object cleans nothing up. It works while the functions
+are down. It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
+  meshwarden disconnect --cluster prod --dry-run`,
+
+  async run(args, signal) {
+    const { values } = parseFlags(args, { ...CLUSTER_FLAGS, "dry-run": { type: "boolean", default: false } });
+    const kube = operatorKube(values, signal);
+    const cluster = await clusterName(kube, values);
+    const steps = new Steps(values["dry-run"]);
+    try {
+      await leaveCluster(kube, steps);
+      // Last, so that a Vault that is down keeps no finalizer in place.
+      await (async () => {
+        const vault = operatorVault(process.env).until(signal);
+        const uid = await clusterUidOf(kube);
+        // After --move, the name is another cluster's.
+        if (((await storedAccess(vault, cluster))?.clusterUid ?? uid) === uid)
+          await leaveVault(vault, steps, cluster);
+      })().catch((error) => {
+        throw new Failure(
+          "VaultError",
+          `the cluster is released, but Vault still lists it: ${describeError(error).message}: run this again`,
+        );
+      });
+    } finally {
+      printSteps(steps);
+    }
+    progress("if the API server has the audit flags, remove them too");
+    return 0;
+  },
+};

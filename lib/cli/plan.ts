@@ -1,0 +1,61 @@
+import { dnsLabel } from "../common/fields.ts";
+import { jsonLog } from "../common/log.ts";
+import { keyOf } from "../kube/resources.ts";
+import type { Report } from "../reconcile/report.ts";
+import { Functions, jobs } from "../server/functions.ts";
+import { progress } from "../tooling/child.js";
+import { flagValue, parseFlags, print, table, unlessAborted, type Command } from "./command.ts";
+
+export const planCommand: Command = {
+  summary: "Show what a sweep would change, and change nothing",
+  help: `Usage: plan [--cluster NAME] [--json]
+
+  --cluster NAME  Default: every connected cluster
+  --json          Print {"changes": [...], "problems": [...]}
+
+Each job runs here as a dry run, under the function's own rights in the cluster. It needs VAULT_ADDR
+and VAULT_TOKEN. The exit code is 1 if any part could not be planned. Example:
+  meshwarden plan --cluster prod`,
+
+  async run(args, signal) {
+    const { values } = parseFlags(args, { cluster: { type: "string" }, json: { type: "boolean" } });
+    const cluster =
+      values.cluster === undefined ? undefined : flagValue("--cluster", dnsLabel, values.cluster);
+    const functions = new Functions(
+      process.env,
+      jsonLog(() => {}),
+    );
+    const planning = jobs.map(({ name }) => functions.invoke<Report>(name, { cluster, dryRun: true }));
+    const reports = await unlessAborted(signal, Promise.all(planning));
+    const [changes, problems] = [
+      reports.flatMap((report) => report.changes),
+      reports.flatMap((report) => report.problems),
+    ];
+    const remaining = reports.reduce((sum, report) => sum + report.remaining, 0);
+
+    if (values.json) print(JSON.stringify({ changes, problems, remaining }, undefined, 2));
+    else {
+      const rows = changes.map((one) => [
+        one.cluster,
+        one.action,
+        one.kind,
+        one.namespace ?? "-",
+        one.name,
+        one.reason,
+      ]);
+      print(
+        rows.length > 0
+          ? table([["CLUSTER", "ACTION", "KIND", "NAMESPACE", "NAME", "REASON"], ...rows])
+          : "No changes.",
+      );
+      const lines = problems.map(
+        ({ state, kind, namespace, name = "", message }) =>
+          `${state}: ${kind ? `${kind} ${keyOf({ namespace, name })}: ` : ""}${message}`,
+      );
+      for (const line of new Set(lines)) progress(line);
+    }
+    if (remaining > 0)
+      progress(`${remaining} objects were not reached in time: plan one --cluster at a time`);
+    return remaining > 0 || reports.some(({ failed }) => failed > 0) ? 1 : 0;
+  },
+};

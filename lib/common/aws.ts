@@ -1,0 +1,45 @@
+// Proofs of a function's IAM role: STS requests that we sign, and that someone else sends.
+import aws4 from "aws4";
+
+type Env = NodeJS.ProcessEnv;
+
+const WHO_AM_I = "Action=GetCallerIdentity&Version=2011-06-15";
+
+/** The role's credentials, as Lambda sets them. No metadata service is ever asked. */
+export function awsCredentials(env: Env): aws4.Credentials {
+  return {
+    accessKeyId: env.AWS_ACCESS_KEY_ID ?? "",
+    secretAccessKey: env.AWS_SECRET_ACCESS_KEY ?? "",
+    sessionToken: env.AWS_SESSION_TOKEN,
+  };
+}
+
+export function signedIdentityRequest(
+  env: Env,
+  extra: Record<string, string>,
+): { host: string; body: string; headers: object } {
+  const request = {
+    service: "sts",
+    region: "us-east-1",
+    host: "sts.amazonaws.com",
+    method: "POST",
+    body: WHO_AM_I,
+  };
+  return {
+    ...request,
+    headers: aws4.sign({ ...request, headers: extra }, awsCredentials(env)).headers ?? {},
+  };
+}
+
+export interface EksCluster {
+  readonly name: string;
+  readonly region: string;
+}
+
+/** What `aws eks get-token` prints. EKS honours it for 15 minutes, and only for the named cluster. */
+export function eksToken({ name, region }: EksCluster, env: Env): string {
+  const host = `sts.${region}.amazonaws.com`;
+  const request = { service: "sts", region, host, path: `/?${WHO_AM_I}&X-Amz-Expires=60`, signQuery: true };
+  const { path } = aws4.sign({ ...request, headers: { "x-k8s-aws-id": name } }, awsCredentials(env));
+  return `k8s-aws-v1.${Buffer.from(`https://${host}${path}`).toString("base64url")}`;
+}

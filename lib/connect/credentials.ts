@@ -1,0 +1,48 @@
+// The tokens by which the functions reach a cluster.
+import { clusterUsers } from "../catalog.ts";
+import type { Kube } from "../kube/client.ts";
+import { keyOf, SECRETS, secretText, type DataObject } from "../kube/resources.ts";
+import { serviceAccountOf, SYSTEM_NAMESPACE } from "../reconcile/job.ts";
+import type { AccessRecord } from "../reconcile/pass.ts";
+import { CONNECT_SELECTOR, eventually, type Steps } from "./steps.ts";
+
+export const NOT_YET_MADE = "MADE-BY-A-REAL-RUN";
+const TOKEN_TYPE = "kubernetes.io/service-account-token";
+
+const secretName = (functionName: string, serial: number) =>
+  `${serviceAccountOf(functionName)}-token-${serial}`;
+
+/** A token that does not expire, because nothing runs in the cluster that could renew one. */
+export async function accountToken(
+  kube: Kube,
+  functionName: string,
+  serial: number,
+  steps: Steps,
+): Promise<string> {
+  const ref = { namespace: SYSTEM_NAMESPACE, name: secretName(functionName, serial) };
+  const annotations = { "kubernetes.io/service-account.name": serviceAccountOf(functionName) };
+  const secret = { metadata: { ...ref, annotations }, type: TOKEN_TYPE };
+  await steps.apply(kube, SECRETS, secret);
+  const read = async () => secretText(await kube.get<DataObject>(SECRETS, ref), "token");
+  return steps.dryRun
+    ? ((await read()) ?? NOT_YET_MADE)
+    : eventually(`the token in Secret ${keyOf(ref)}`, read);
+}
+
+/** The previous tokens stay until the next rotation, so that no pass in flight is cut off. */
+export async function pruneTokens(
+  kube: Kube,
+  { eks, tokenSerial }: Pick<AccessRecord, "eks" | "tokenSerial">,
+  steps: Steps,
+): Promise<void> {
+  const serials = eks ? [] : [tokenSerial, tokenSerial - 1];
+  const kept = clusterUsers.flatMap(({ name }) => serials.map((serial) => secretName(name, serial)));
+  const secrets = await kube.list<DataObject & { type: string }>(SECRETS, {
+    namespace: SYSTEM_NAMESPACE,
+    labels: CONNECT_SELECTOR,
+  });
+  for (const secret of secrets) {
+    if (secret.type === TOKEN_TYPE && !kept.includes(secret.metadata.name))
+      await steps.remove(kube, SECRETS, secret);
+  }
+}

@@ -1,0 +1,75 @@
+// Undoes `connect` with the operator's rights alone. Objects, their Secrets and all keys stay.
+import pMap from "p-map";
+import { manifests } from "../catalog.ts";
+import { retryConflicts } from "../common/errors.ts";
+import type { Kube } from "../kube/client.ts";
+import { groupOf, keyOf, type KubeObject, type Resource } from "../kube/resources.ts";
+import { GROUP } from "../reconcile/kind.ts";
+import type { AccessRecord } from "../reconcile/pass.ts";
+import type { Vault } from "../vault/client.ts";
+import { destroyRecord, listRecordsUnder } from "../vault/kv.ts";
+import { formerClusterPath } from "../vault/paths.ts";
+import { storedAccess } from "./connect.ts";
+import { declaredKinds } from "./crds.ts";
+import { VALIDATING_WEBHOOKS } from "./hooks.ts";
+import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, SERVICE_ACCOUNTS } from "./rbac.ts";
+import { CONNECT_SELECTOR, type Steps } from "./steps.ts";
+import { ensureRecord } from "./vault-setup.ts";
+
+const CONCURRENCY = 16;
+
+/** Rights go before finalizers, so that a worker that still runs cannot put one back. */
+export async function leaveCluster(kube: Kube, steps: Steps): Promise<void> {
+  for (const resource of [
+    VALIDATING_WEBHOOKS,
+    CLUSTER_ROLE_BINDINGS,
+    ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    SERVICE_ACCOUNTS,
+  ]) {
+    for (const object of await kube.list(resource, { labels: CONNECT_SELECTOR }))
+      await steps.remove(kube, resource, object);
+  }
+  for (const kind of declaredKinds) await release(kube, steps, kind, (name) => name.startsWith(`${GROUP}/`));
+  for (const { resource, name } of manifests.flatMap(({ foreignFinalizer }) => foreignFinalizer ?? []))
+    await release(kube, steps, resource, (other) => other === name);
+}
+
+/** In whichever version the API server prefers. */
+async function servedAs(kube: Kube, resource: Resource): Promise<Resource | undefined> {
+  const group = await kube.read<{ preferredVersion: { groupVersion: string } }>(`/apis/${groupOf(resource)}`);
+  return group && kube.discover({ ...resource, apiVersion: group.preferredVersion.groupVersion });
+}
+
+async function release(
+  kube: Kube,
+  steps: Steps,
+  wanted: Resource,
+  isOurs: (finalizer: string) => boolean,
+): Promise<void> {
+  const resource = await servedAs(kube, wanted);
+  const held = resource
+    ? (await kube.list(resource)).filter(({ metadata }) => metadata.finalizers?.some(isOurs))
+    : [];
+  const drop = async (served: Resource, { metadata }: KubeObject) => {
+    const object = await kube.get(served, metadata);
+    const finalizers = object?.metadata.finalizers?.filter((name) => !isOurs(name));
+    if (object) await kube.update(served, { ...object, metadata: { ...object.metadata, finalizers } });
+  };
+  await pMap(
+    held,
+    (object) =>
+      steps.ensure(`finalizer of ${wanted.kind} ${keyOf(object.metadata)}`, "delete", () =>
+        retryConflicts(() => drop(resource ?? wanted, object)),
+      ),
+    { concurrency: CONCURRENCY },
+  );
+}
+
+/** The name stays taken, so that another cluster does not come by its CAs unasked. */
+export async function leaveVault(vault: Vault, steps: Steps, cluster: string): Promise<void> {
+  const { clusterUid }: Partial<AccessRecord> = (await storedAccess(vault, cluster)) ?? {};
+  if (clusterUid) await ensureRecord(vault, steps, formerClusterPath(cluster), { clusterUid });
+  for (const path of await listRecordsUnder(vault, `clusters/${cluster}`))
+    await steps.ensure(`Vault record ${path}`, "delete", () => destroyRecord(vault, path));
+}

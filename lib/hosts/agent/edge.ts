@@ -1,0 +1,56 @@
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { writeWhole } from "../../common/files.ts";
+import { affectedUnits, EDGE_TARGET, relocate } from "../../edge/folder.ts";
+import { badBundle, requireFiles, type Role, type Site } from "./role.ts";
+import type { FileSet } from "./shelf.ts";
+
+const namesIn = (files: FileSet, pattern: RegExp) => Object.keys(files).filter((name) => pattern.test(name));
+const UNIT = /\.(service|target)$/;
+
+function checkCertificate(files: FileSet, name: string, now: number): void {
+  const key = files[name.replace(/crt$/, "key")];
+  let isSound = false;
+  try {
+    const certificate = new X509Certificate(files[name] ?? "");
+    isSound =
+      Date.parse(certificate.validTo) > now && (!key || certificate.checkPrivateKey(createPrivateKey(key)));
+  } catch {
+    // Reported below.
+  }
+  if (!isSound) throw badBundle(`${name} is damaged, has expired or does not match its key`);
+}
+
+export function edgeRole({ folder, system, unitFolder }: Site): Role {
+  const unitsOf: Role["unitsOf"] = (files) => namesIn(files, /\.service$/);
+  return {
+    prepare(bundle, now) {
+      const target = bundle[EDGE_TARGET]?.toString() ?? "";
+      requireFiles(bundle, [
+        "tls-ca.crt",
+        "api-ca.crt",
+        "kubelet-ca.crt",
+        EDGE_TARGET,
+        ...(target.match(/[\w-]+\.service/g) ?? []),
+      ]);
+      for (const name of namesIn(bundle, /\.crt$/)) checkCertificate(bundle, name, now);
+      return relocate(bundle, folder);
+    },
+    needsRestart: () => true,
+    async reload(before = {}, after) {
+      const gone = namesIn(before, UNIT).filter((name) => !after[name]);
+      const changed = namesIn(after, UNIT).filter((name) => !before[name]?.equals(after[name] as Buffer));
+      if (gone.length > 0) await system.attempt(["systemctl", "stop", "--", ...gone]);
+      for (const name of gone) rmSync(join(unitFolder, name), { force: true });
+      mkdirSync(unitFolder, { recursive: true });
+      // Copies, because systemd takes a link to a file of another name for an alias.
+      for (const name of namesIn(after, UNIT)) writeWhole(join(unitFolder, name), after[name] ?? "", 0o644);
+      if (gone.length + changed.length > 0) await system.run(["systemctl", "daemon-reload"]);
+      if (before[EDGE_TARGET]) return system.control("restart", affectedUnits(before, after));
+      await system.run(["systemctl", "enable", "--", EDGE_TARGET]);
+      await system.run(["systemctl", "start", "--no-block", "--", EDGE_TARGET]);
+    },
+    unitsOf,
+  };
+}

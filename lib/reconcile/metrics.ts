@@ -1,0 +1,39 @@
+// What a sweep tells monitoring.
+import type { Log } from "../common/log.ts";
+import { SECOND } from "../common/time.ts";
+
+export interface Sweep {
+  readonly function: string;
+  /** Absent if no cluster is connected, or if Vault could not say which are. */
+  readonly cluster?: string;
+  readonly endedAt: number;
+  readonly stalled: number;
+  readonly failed: number;
+  /** Nothing failed, and nothing was left over. */
+  readonly isGood: boolean;
+  readonly nearestExpiry?: number;
+}
+
+export type Observe = (sweep: Sweep) => void;
+
+/** CloudWatch's embedded format. The cluster is no dimension, as each metric is paid for: the log line has it. */
+export function embeddedMetrics(namespace: string, log: Log): Observe {
+  return ({ endedAt, stalled, failed, isGood, nearestExpiry, ...source }) => {
+    const metrics = [
+      ["Sweeps", "Count", 1],
+      ["Stalled", "Count", stalled],
+      ["Failed", "Count", failed],
+      ["NearestExpiry", "Seconds", nearestExpiry && Math.round((nearestExpiry - endedAt) / SECOND)],
+      ["LastGoodSweep", "None", isGood ? Math.floor(endedAt / SECOND) : undefined],
+    ].filter(([, , value]) => value !== undefined);
+    const Metrics = metrics.map(([Name, Unit]) => ({ Name, Unit }));
+    log.info("metrics", {
+      _aws: {
+        Timestamp: endedAt,
+        CloudWatchMetrics: [{ Namespace: namespace, Dimensions: [["function"]], Metrics }],
+      },
+      ...source,
+      ...Object.fromEntries(metrics.map(([name, , value]) => [name, value])),
+    });
+  };
+}

@@ -1,0 +1,59 @@
+import { SECOND } from "../common/time.ts";
+import type { Observe, Sweep } from "../reconcile/metrics.ts";
+
+type Series = Sweep & { readonly lastGood?: number };
+
+const inSeconds = (time: number | undefined) => time && Math.floor(time / SECOND);
+
+const GAUGES: readonly [name: string, help: string, (series: Series) => number | undefined][] = [
+  [
+    "nearest_expiry_timestamp_seconds",
+    "When the first certificate or token in use expires.",
+    (one) => inSeconds(one.nearestExpiry),
+  ],
+  ["stalled_objects", "Objects that need a person.", ({ stalled }) => stalled],
+  ["failed_objects", "Objects, or whole clusters, that the last sweep failed on.", ({ failed }) => failed],
+  ["last_sweep_timestamp_seconds", "When the last sweep ended.", ({ endedAt }) => inSeconds(endedAt)],
+  [
+    "last_good_sweep_timestamp_seconds",
+    "When the last sweep without a failure ended, or 0.",
+    (one) => inSeconds(one.lastGood) ?? 0,
+  ],
+];
+
+/** The last sweep of each function and cluster, in Prometheus's text format. */
+export class Gauges {
+  readonly #series = new Map<string, Series>();
+
+  readonly observe: Observe = (sweep) => {
+    const before = this.#series.get(labelsOf(sweep));
+    if (sweep.cluster) this.#series.delete(labelsOf({ function: sweep.function }));
+    this.#series.set(labelsOf(sweep), {
+      ...sweep,
+      lastGood: sweep.isGood ? sweep.endedAt : before?.lastGood,
+      // What a sweep could not see goes on expiring.
+      nearestExpiry: sweep.nearestExpiry ?? (sweep.isGood ? undefined : before?.nearestExpiry),
+    });
+  };
+
+  /** Drops the series of clusters that were disconnected. */
+  keepOnly(clusters: readonly string[]): void {
+    for (const [labels, { cluster }] of this.#series)
+      if (cluster && !clusters.includes(cluster)) this.#series.delete(labels);
+  }
+
+  get text(): string {
+    const lines = GAUGES.flatMap(([name, help, valueOf]) => [
+      `# HELP meshwarden_${name} ${help}`,
+      `# TYPE meshwarden_${name} gauge`,
+      ...[...this.#series].flatMap(([labels, series]) =>
+        valueOf(series) === undefined ? [] : `meshwarden_${name}{${labels}} ${valueOf(series)}`,
+      ),
+    ]);
+    return `${lines.join("\n")}\n`;
+  }
+}
+
+function labelsOf(sweep: Pick<Sweep, "function" | "cluster">): string {
+  return `function=${JSON.stringify(sweep.function)},cluster=${JSON.stringify(sweep.cluster ?? "")}`;
+}

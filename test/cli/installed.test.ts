@@ -1,0 +1,35 @@
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { cli, exec, ROOT, scratch } from "../support/basics.ts";
+
+test("the packed package, under node_modules with its runtime dependencies alone, issues the example fleet", async () => {
+  const project = scratch();
+  const own = join(project, "node_modules/meshwarden");
+  const packed = await exec("npm", ["pack", "--offline", "--pack-destination", project]);
+  mkdirSync(own, { recursive: true });
+  await exec("tar", ["xzf", join(project, packed.stdout.trim()), "--strip-components=1", "-C", own]);
+  const { bin, dependencies } = JSON.parse(readFileSync(join(own, "package.json"), "utf8"));
+  for (const name of Object.keys(dependencies)) {
+    mkdirSync(dirname(join(project, "node_modules", name)), { recursive: true });
+    symlinkSync(join(ROOT, "node_modules", name), join(project, "node_modules", name));
+  }
+  const { code, stderr } = await exec(join(own, bin.meshwarden), ["run"], { cwd: project });
+  assert.equal(code, 0, stderr);
+  assert.doesNotMatch(stderr, /warning/i);
+  assert.deepEqual(
+    [existsSync(join(project, "out/example/web-1-nebula/host.crt")), existsSync(join(own, "test"))],
+    [true, false],
+  );
+});
+
+test("every command has help with an example", async () => {
+  const names = [...(await cli(["--help"])).stdout.matchAll(/^ {2}(\S+) {2}/gm)].map((match) => match[1]);
+  assert.equal(names.length, 12);
+  for (const name of names) {
+    const { code, stdout } = await cli([name, "--help"]);
+    assert.equal(code, 0);
+    assert.match(stdout, new RegExp(`Usage: ${name}[^]*Example.*:\\n {2}\\S`));
+  }
+});

@@ -1,0 +1,238 @@
+// One seeded run of faults over all five jobs. FAULT_STEPS makes it longer, and FAULT_SEED another.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { DAY } from "../../lib/common/time.ts";
+import { declaredKinds } from "../../lib/connect/crds.ts";
+import { csrJob } from "../../lib/edge/csr/job.ts";
+import { edgeNode } from "../../lib/edge/schema.ts";
+import { CAPI_CLUSTERS, EVENTS, SECRETS } from "../../lib/kube/resources.ts";
+import { readCertificate } from "../../lib/nebula/cert/certificate.ts";
+import { nebulaNode } from "../../lib/nebula/schema.ts";
+import { isReady } from "../../lib/reconcile/kind.ts";
+import { listRecordsUnder } from "../../lib/vault/kv.ts";
+import { vpnConfig } from "../../lib/wireguard/schema.ts";
+import { until } from "../support/basics.ts";
+import { dice, faultyPaths } from "../support/chaos.ts";
+import { cutOffAfter, Space, useCluster } from "../support/cluster.ts";
+import { EdgeSpace } from "../support/edge.ts";
+import { installKind } from "../support/kinds.ts";
+import { teleportSite } from "../support/teleport-site.ts";
+import { vpn } from "../support/vpn.ts";
+import { A, B, C, wanSite } from "../support/wan.ts";
+
+const STEPS = Number(process.env.FAULT_STEPS ?? 40);
+const SEED = Number(process.env.FAULT_SEED ?? 1);
+const NAMES = ["a", "b", "c", "d", "e", "f"];
+
+const cluster = useCluster();
+
+/** What the operator has declared, and every key and certificate that a reader could have seen. */
+async function fleet(t) {
+  await installKind(cluster.kube, CAPI_CLUSTERS);
+  const relay = await vpn(cluster, t, "10.8.0.0/28");
+  const [mesh, edge] = [new Space(cluster, relay.name), new EdgeSpace(cluster, relay.name)];
+  const [wan, { teleport, space: capi }] = [
+    await wanSite(cluster, t, { beside: relay }),
+    await teleportSite(cluster, t),
+  ];
+  // Small pools, so that holders compete for addresses.
+  await Promise.all([
+    mesh.ca({ networks: ["10.42.0.0/28"] }),
+    edge.site(),
+    edge.machine("boss", "fd42::1", { role: "master" }),
+    wan.link(),
+  ]);
+  Object.assign(wan.oci, { provisioning: 100_000, terminating: 50_000 });
+  const jobs = {
+    nebula: {
+      space: mesh,
+      resource: nebulaNode,
+      add: (name) => mesh.node(name),
+      secret: "nebula",
+      key: (files) => files["host.key"],
+    },
+    wireguard: {
+      space: relay,
+      resource: vpnConfig,
+      add: (name) => relay.peer(name, { deliverTo: { vault: { path: `sites/${name}` } } }),
+      secret: "wireguard",
+      key: (files) => /PrivateKey = (.*)/.exec(files["wg0.conf"])[1],
+    },
+    edge: {
+      space: edge,
+      resource: edgeNode,
+      add: (name) => edge.machine(name, `fd42::1${name}`),
+      secret: "edge",
+      key: (files) => files["api-ca.crt"],
+    },
+    teleport: { space: capi, resource: CAPI_CLUSTERS, add: (name) => capi.add(name) },
+    wan: { space: wan },
+    csr: { space: { worker: (options) => cluster.worker({ job: csrJob, ...options }) } },
+  };
+  return {
+    jobs,
+    mesh,
+    relay,
+    edge,
+    wan,
+    capi,
+    teleport,
+    address: A,
+    keys: new Map(),
+    certificates: new Map(),
+    secrets: new Set(),
+    said: [],
+  };
+}
+
+async function observe(world) {
+  const secrets = await world.mesh.list(SECRETS);
+  for (const { metadata, data } of secrets) {
+    const files = Object.fromEntries(Object.entries(data).map(([name, value]) => [name, atob(value)]));
+    for (const [name, text] of Object.entries(files)) {
+      const found = name.endsWith(".key")
+        ? [text.split("\n")[1]]
+        : [...text.matchAll(/(?:PrivateKey|PresharedKey) = (.*)/g)].map((match) => match[1]);
+      for (const secret of found) world.secrets.add(secret);
+    }
+    const [job, owner] = [
+      Object.values(world.jobs).find(({ secret }) => metadata.name.endsWith(`-${secret}`)),
+      metadata.ownerReferences?.[0].uid,
+    ];
+    if (!job || !owner) continue;
+    const key = job.key(files);
+    assert.equal(key, world.keys.get(owner) ?? key, `${metadata.name} kept its key`);
+    world.keys.set(owner, key);
+    if (files["host.crt"]) world.certificates.set(readCertificate(files["host.crt"]).fingerprint, owner);
+  }
+  for (const { metadata } of world.teleport.live()) world.secrets.add(metadata.name);
+  for (const kind of declaredKinds)
+    world.said.push((await cluster.kube.list(kind)).map(({ status }) => status));
+}
+
+/** Makes or deletes one object, or moves the WAN address. Gives the event that this would cause. */
+async function edit(world, { pick }) {
+  const [job, name] = [
+    pick(["nebula", "nebula", "wireguard", "wireguard", "edge", "teleport", "wan"]),
+    pick(NAMES),
+  ];
+  const { space, resource, add } = world.jobs[job];
+  if (job === "wan") {
+    space.moveTo((world.address = pick([A, B, C])));
+    return { job, targets: [space.target()] };
+  }
+  await ((await space.get(resource, name)) ? space.delete(resource, name) : add(name));
+  return { job, targets: [{ kind: resource.kind, namespace: space.name, name }] };
+}
+
+test(
+  "after lost and repeated events, killed workers, 429s, 500s and outages, nothing is lost, doubled or leaked",
+  { timeout: 120_000 + STEPS * 5000 },
+  async (t) => {
+    const random = dice(SEED);
+    const { roll, below, pick } = random;
+    const world = await fleet(t);
+    // The order of concurrent requests is not ours to fix, so their faults have dice of their own.
+    const faults = await faultyPaths(cluster, t, dice(SEED + 1));
+    let ahead = 0;
+    const deliver = async ({ job, targets }, intercept) => {
+      const clock = ["nebula", "edge"].includes(job) ? ahead : 0;
+      const report = await world.jobs[job].space.worker({ ahead: clock, intercept, scheduled: false })({
+        targets,
+      });
+      world.said.push(report);
+      return report;
+    };
+    const outages = {
+      async [Math.floor(STEPS / 3)](during) {
+        await cluster.vault.request("POST", "sys/seal");
+        await during();
+        await cluster.vault.request("POST", "sys/unseal", { key: cluster.unsealKey });
+      },
+      async [Math.floor((2 * STEPS) / 3)](during) {
+        const running = during();
+        const restart = await cluster.daemons.interrupt("kube-apiserver");
+        await running.then(restart);
+        await until("the API server", () => world.mesh.claims().catch(() => false), 120);
+      },
+    };
+
+    const queue = [];
+    faults.rate = 0.04;
+    for (let step = 0; step < STEPS; step++) {
+      for (let edits = 0; edits < 2; edits++)
+        queue.push(...Array(pick([0, 1, 1, 2])).fill(await edit(world, random)));
+      const due = [...queue.splice(below(queue.length), 3), { job: pick(Object.keys(world.jobs)) }];
+      const cuts = due.map(() => (roll() < 0.4 ? cutOffAfter(1 + below(5)) : undefined));
+      const work = () => Promise.all(due.map((event, index) => deliver(event, cuts[index])));
+      await (outages[step] ?? ((during) => during()))(work);
+      await observe(world);
+      // Far enough for renewals, and short of any certificate's end.
+      ahead += (80 * DAY) / STEPS;
+      world.wan.elapse(45);
+    }
+
+    faults.rate = 0;
+    for (let round = 0, busy = true; busy; round++, world.wan.elapse(60)) {
+      const reports = await Promise.all(Object.keys(world.jobs).map((job) => deliver({ job })));
+      busy =
+        reports.some(({ changes, problems }) => changes.length + problems.length > 0) ||
+        !!(await world.wan.status()).step;
+      assert.ok(round < 30, JSON.stringify(reports));
+    }
+    await observe(world);
+    t.diagnostic(`seed ${SEED}, ${STEPS} steps, faults ${JSON.stringify(faults.counts)}`);
+    assert.ok(Object.values(faults.counts).every((count) => count > 0));
+    await assertSound(world);
+  },
+);
+
+async function assertSound({ mesh, relay, wan, capi, teleport, address, certificates, secrets, said }) {
+  const holders = (
+    await Promise.all([nebulaNode, vpnConfig, edgeNode].map((kind) => mesh.list(kind)))
+  ).flat();
+  assert.deepEqual(
+    holders.filter((holder) => !isReady(holder)),
+    [],
+  );
+  const held = holders.map(
+    ({ metadata, status }) => `${(status.ipCidr ?? status.address).split("/")[0]} ${metadata.uid}`,
+  );
+  const claimed = (await mesh.claims()).flatMap(({ spec }) =>
+    spec.released ? [] : `${spec.address} ${spec.holder.uid}`,
+  );
+  assert.deepEqual(claimed.sort(), held.sort());
+  assert.equal(new Set(held.map((line) => line.split(" ")[0])).size, holders.length);
+
+  const [blocklist, living] = [await mesh.blocklist(), holders.map(({ metadata }) => metadata.uid)];
+  for (const [fingerprint, owner] of certificates)
+    assert.equal(blocklist.includes(fingerprint), !living.includes(owner), fingerprint);
+
+  const peers = await relay.list(vpnConfig);
+  assert.deepEqual((await relay.relay()).keys.sort(), peers.map(({ status }) => status.publicKey).sort());
+  const published = await listRecordsUnder(cluster.vault, `published/local/${relay.name}/sites`);
+  assert.deepEqual(
+    published.map((path) => path.split("/").at(-1)),
+    peers.map(({ metadata }) => metadata.name),
+  );
+
+  const clusters = (await capi.list(CAPI_CLUSTERS)).map(({ metadata }) => metadata.name);
+  const tokens = (await Promise.all(clusters.map((name) => capi.tokens(name)))).flat();
+  assert.deepEqual(
+    teleport
+      .live()
+      .map(({ metadata }) => metadata.name)
+      .sort(),
+    tokens.sort(),
+  );
+  await wan.assertSound(address);
+
+  const everything = JSON.stringify([said, cluster.logs, await cluster.kube.list(EVENTS)]);
+  const tokensOfVault = Object.entries(cluster.env).flatMap(([name, value]) =>
+    name.includes("TOKEN") ? value : [],
+  );
+  assert.deepEqual(
+    [...secrets, ...wan.secrets(), ...tokensOfVault].filter((secret) => everything.includes(secret)),
+    [],
+  );
+}

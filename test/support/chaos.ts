@@ -1,0 +1,59 @@
+// Faults for the functions' own traffic, drawn from a seed.
+import { once } from "node:events";
+import http from "node:http";
+import https from "node:https";
+import { clusterUsers } from "../../lib/catalog.ts";
+import { loopbackCertificate } from "../../lib/sandbox/identity.ts";
+import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
+import { accessPath } from "../../lib/vault/paths.ts";
+import * as fc from "fast-check";
+
+export function dice(seed, count = 200_000) {
+  const rolls = fc.sample(fc.noBias(fc.nat(999_999)), { seed, numRuns: count });
+  let used = 0;
+  const roll = () => rolls[used++ % count] / 1_000_000;
+  return {
+    roll,
+    below: (limit) => Math.floor(roll() * limit),
+    pick: (items) => items[Math.floor(roll() * items.length)],
+  };
+}
+
+/** Puts a proxy before the API server and another before Vault. While `rate` is above 0, they fail requests. */
+export async function faultyPaths(cluster, t, { roll, pick }) {
+  const faults = { rate: 0, counts: { throttled: 0, refused: 0, replyLost: 0 } };
+  async function proxy(origin, tls, ca) {
+    const transport = tls ? https : http;
+    const agent = new transport.Agent({ keepAlive: true, ca });
+    const handle = (request, response) => {
+      const fault = roll() < faults.rate && pick(Object.keys(faults.counts));
+      if (fault) faults.counts[fault]++;
+      const fail = () =>
+        response.writeHead(fault === "throttled" ? 429 : 500, { "retry-after": "0" }).end("no");
+      if (fault && fault !== "replyLost") return request.resume().on("end", fail);
+      const { method, headers } = request;
+      const onward = transport.request(origin + request.url, { method, headers, agent }, (reply) => {
+        if (fault) reply.resume().on("end", fail);
+        else
+          reply
+            .on("error", () => response.destroy())
+            .pipe(response.writeHead(reply.statusCode, reply.headers));
+      });
+      request.pipe(onward.on("error", () => response.writeHead(503).end()));
+    };
+    const server = tls ? https.createServer(tls, handle) : http.createServer(handle);
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    t.after(() => server.close().closeAllConnections());
+    return `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}`;
+  }
+
+  const { ca, ...tls } = await loopbackCertificate();
+  let server;
+  for (const { name } of clusterUsers) {
+    const { value, version } = await readRecord(cluster.vault, accessPath("local", name));
+    server ??= await proxy(value.server, tls, value.ca);
+    await writeRecord(cluster.vault, accessPath("local", name), { ...value, server, ca }, version);
+  }
+  cluster.env.VAULT_ADDR = await proxy(cluster.env.VAULT_ADDR);
+  return faults;
+}
