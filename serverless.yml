@@ -141,7 +141,7 @@ custom:
     enroll: [nebula, wireguard]
     nebula: [nebula, edge]
     wireguard: [wireguard, edge]
-    edge: [edge]
+    edge: [edge, csr]
     csr: [csr]
     teleport: [teleport]
     wan: [wan]

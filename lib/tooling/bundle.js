@@ -5,19 +5,20 @@ import { build } from "esbuild";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
-/**
- * The two clients import these but never use them, as every request goes through lib/common/http.ts.
- * They would be a third of a worker's bundle, and undici does not load on Node 20.
- * @type {import("esbuild").Plugin}
- */
-const withoutUnusedTransports = {
-  name: "without-unused-transports",
+/** What libraries import but never use here. Every request goes through lib/common/http.ts, and Lambda sets the role's credentials. */
+const UNUSED = [
+  { by: /node_modules\/node-vault\//, filter: /^axios$/ },
+  { by: /node_modules\/@aws-sdk\//, filter: /^(@aws-sdk\/credential-provider-node|bowser)$/ },
+];
+
+/** @type {import("esbuild").Plugin} */
+const withoutUnused = {
+  name: "without-unused",
   setup(bundler) {
-    bundler.onResolve({ filter: /^(undici|axios)$/ }, ({ path, importer }) =>
-      /node_modules\/(@kubernetes\/client-node|node-vault)\//.test(importer)
-        ? { path, namespace: "unused" }
-        : undefined,
-    );
+    for (const { by, filter } of UNUSED)
+      bundler.onResolve({ filter }, ({ path, importer }) =>
+        by.test(importer) ? { path, namespace: "unused" } : undefined,
+      );
     bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "module.exports = {};" }));
   },
 };
@@ -36,7 +37,7 @@ export async function bundle(entry, outfile) {
     banner: {
       js: '#!/usr/bin/env node\nimport{createRequire as __require}from"node:module";const require=__require(import.meta.url);',
     },
-    plugins: [withoutUnusedTransports],
+    plugins: [withoutUnused],
     logLevel: "warning",
   });
 }

@@ -1,4 +1,4 @@
-import type { LambdaClient } from "@aws-sdk/client-lambda";
+import { awsCredentials } from "../common/aws.ts";
 import { serviceUrl } from "../common/http.ts";
 import { embeddedMetrics } from "../reconcile/metrics.ts";
 import { runtimeFromEnv, type Runtime } from "../reconcile/runtime.ts";
@@ -16,26 +16,33 @@ export function lambdaRuntime(functionName: string, env = process.env): Runtime 
 }
 
 function lambdaHint(env: NodeJS.ProcessEnv): Hint {
-  let client: LambdaClient | undefined;
-  return async (functionName, trigger) => {
-    // Loaded on first use: most passes, and every refused request, hint nothing.
-    const sdk = await import("./lambda-sdk.ts");
-    client ??= new sdk.LambdaClient(localEndpoint(env));
-    const command = new sdk.InvokeCommand({
-      FunctionName: `${env.MESHWARDEN_FUNCTION_PREFIX ?? ""}${functionName}`,
-      InvocationType: "Event",
-      Payload: JSON.stringify(trigger),
-    });
-    await client.send(command, { abortSignal: AbortSignal.timeout(HINT_LIMIT) });
-  };
+  let client: ReturnType<typeof lambdaClient> | undefined;
+  return async (functionName, trigger) =>
+    (await (client ??= lambdaClient(env)))(
+      `${env.MESHWARDEN_FUNCTION_PREFIX ?? ""}${functionName}`,
+      JSON.stringify(trigger),
+    );
 }
 
-/** The sandbox and serverless-offline stand in for Lambda, and need no real credentials. */
-function localEndpoint({ MESHWARDEN_LAMBDA_ENDPOINT: endpoint }: NodeJS.ProcessEnv): object {
-  if (!endpoint) return {};
-  return {
-    endpoint: serviceUrl(endpoint, "MESHWARDEN_LAMBDA_ENDPOINT").href,
-    region: "local",
-    credentials: { accessKeyId: "local", secretAccessKey: "local" },
+/** Loaded on first use: most passes, and every refused request, hint nothing. */
+export async function lambdaClient(
+  env: NodeJS.ProcessEnv,
+): Promise<(name: string, payload: string) => Promise<void>> {
+  const { InvokeCommand, LambdaClient } = await import("./lambda-sdk.ts");
+  const { MESHWARDEN_LAMBDA_ENDPOINT: local } = env;
+  // The sandbox and serverless-offline stand in for Lambda, and need no real credentials.
+  const client = new LambdaClient(
+    local
+      ? {
+          endpoint: serviceUrl(local, "MESHWARDEN_LAMBDA_ENDPOINT").href,
+          region: "local",
+          credentials: { accessKeyId: "local", secretAccessKey: "local" },
+        }
+      : { region: env.AWS_REGION, credentials: awsCredentials(env) },
+  );
+  return async (FunctionName, Payload) => {
+    await client.send(new InvokeCommand({ FunctionName, InvocationType: "Event", Payload }), {
+      abortSignal: AbortSignal.timeout(HINT_LIMIT),
+    });
   };
 }

@@ -1,7 +1,10 @@
 // The figures of docs/performance.md. Exit code 1 if a target is missed.
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
+import { measureBurst } from "./burst.ts";
 import { measureLatency } from "./latency.ts";
+import { measureLoad } from "./load.ts";
+import { measureScale } from "./scale.ts";
 import { measureSweep } from "./sweep.ts";
 import { measureTeleport } from "./teleport.ts";
 import { measureVPN } from "./vpn.ts";
@@ -12,7 +15,10 @@ const { values, positionals } = parseArgs({
 });
 const size = { hosts: Number(values.hosts), rounds: Number(values.rounds) };
 const benchmarks = {
+  load: measureLoad,
   sweep: measureSweep,
+  burst: measureBurst,
+  scale: measureScale,
   latency: measureLatency,
   vpn: measureVPN,
   teleport: measureTeleport,

@@ -15,13 +15,14 @@ export async function seconds(work) {
 export const names = (count, prefix = "host") =>
   Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 
-/** Only the functions are service accounts here, and those have a flow schema of their own. */
-export async function functionRequests({ kube }) {
+/** The sum of the API server's own counters whose lines match. */
+export async function serverCounter({ kube }, pattern) {
   const { endpoint, headers } = await kube.connection.open();
   const { text } = await send(endpoint, { method: "GET", path: "/metrics", headers });
-  return Number(
-    /^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="service-accounts".*\} (\S+)$/m.exec(
-      text,
-    )[1],
-  );
+  const lines = text.split("\n").filter((line) => pattern.test(line));
+  return lines.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
 }
+
+/** Only the functions are service accounts here, and those have a flow schema of their own. */
+export const functionRequests = (cluster) =>
+  serverCounter(cluster, /^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="service-accounts"/);

@@ -1,8 +1,10 @@
 // Running a deployment: two clusters on it, watching it, changing its credentials, and leaving.
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { globSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { applyManifests } from "../../lib/cli/apply.ts";
+import { parseManifests } from "../../lib/cli/manifests.ts";
 import { DAY } from "../../lib/common/time.ts";
 import { VALIDATING_WEBHOOKS } from "../../lib/connect/hooks.ts";
 import { SERVICE_ACCOUNTS } from "../../lib/connect/rbac.ts";
@@ -10,13 +12,14 @@ import { Kube } from "../../lib/kube/client.ts";
 import { Connection } from "../../lib/kube/connection.ts";
 import { CAPI_CLUSTERS, SECRETS } from "../../lib/kube/resources.ts";
 import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
+import { jobs } from "../../lib/server/functions.ts";
 import { readRecord } from "../../lib/vault/kv.ts";
 import { functionVault } from "../../lib/vault/login.ts";
 import { accessPath } from "../../lib/vault/paths.ts";
 import { listKeys } from "../../lib/vault/transit.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
 import { eksStandIn } from "../support/aws.ts";
-import { cli, processesNaming, scratch, until } from "../support/basics.ts";
+import { cli, processesNaming, ROOT, scratch, until } from "../support/basics.ts";
 import { startCluster, useCluster } from "../support/cluster.ts";
 import { installKind } from "../support/kinds.ts";
 import { teleportSite } from "../support/teleport-site.ts";
@@ -95,6 +98,41 @@ test("plan shows what a sweep then does, status puts the worst first, and the me
     /^STATE.*\nExpired .* web .* 4d ago .*\nStalled .* outside .*spec.ipCidr.*\nWaiting .* unseen .*\nReady .* brief .* in 47h\n(.*\n){2}Revoked .* shut/,
   );
   assert.equal((await run(["status"], { KUBECONFIG: "/dev/null" })).code, 3);
+});
+
+test("every example in the docs is applied, and none stalls", async (t) => {
+  const examples = [
+    ...globSync("docs/examples/*.yaml", { cwd: ROOT }).map((file) => [
+      file,
+      readFileSync(join(ROOT, file), "utf8"),
+    ]),
+    ...globSync(["README.md", "docs/*.md"], { cwd: ROOT }).flatMap((file) =>
+      [...readFileSync(join(ROOT, file), "utf8").matchAll(/^```yaml\n(apiVersion[^]*?)^```/gm)].map(
+        ([, text]) => [file, text],
+      ),
+    ),
+  ];
+  assert.ok(examples.length >= 7);
+  for (const [file, text] of examples) {
+    const { name: namespace } = await cluster.space(t);
+    const manifests = parseManifests([[file, text]]).map(({ object, ...rest }) => ({
+      ...rest,
+      object: {
+        ...object,
+        metadata: { ...object.metadata, namespace: object.kind === "KubeletPolicy" ? undefined : namespace },
+      },
+    }));
+    assert.deepEqual([...(await applyManifests(cluster.kube, manifests)).values()], [], file);
+  }
+  for (const { name } of jobs) {
+    const { problems } = await cluster.functions.invoke(name, {});
+    // The example of a WAN link needs a cloud, and the rest need nothing.
+    assert.deepEqual(
+      problems.filter(({ state, message }) => state !== "waiting" && !/credentials/.test(message)),
+      [],
+    );
+  }
+  await cluster.functions.idle();
 });
 
 test("cluster credentials rotate under running passes, and the ones before the last stop working", async (t) => {

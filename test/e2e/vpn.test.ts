@@ -4,7 +4,6 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { exportSecrets } from "../../lib/cli/export.ts";
-import { applyManifests } from "../../lib/cli/apply.ts";
 import { loadManifests } from "../../lib/cli/manifests.ts";
 import { SERVICES } from "../../lib/kube/resources.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
@@ -15,10 +14,6 @@ import { noWireGuard, vpn } from "../support/vpn.ts";
 
 const cluster = useCluster();
 const manifests = loadManifests([join(ROOT, "docs/examples/relay.yaml")]);
-
-test("the API server accepts the relay manifest", async () => {
-  assert.deepEqual([...(await applyManifests(cluster.kube, manifests)).values()], []);
-});
 
 test(
   "a client reaches the sites and their routes, sites reach nobody, and the relay follows its Secret",
