@@ -26,6 +26,12 @@ test(
       assert.equal((await exec(join(nebula16.folder, "nebula"), ["-test", "-config", folder])).code, 0);
       assert.equal(statSync(join(folder, "host.key")).mode & 0o777, 0o600);
     }
+    assert.match(first.stdout, /EdgeNode +example +till-1 +Ready +10.42./);
+    const bundle = join(cwd, "out/example/till-1-edge");
+    assert.ok(
+      readFileSync(join(bundle, "meshwarden-kubelet.service"), "utf8").includes(`=${bundle}/kubelet.yaml"`),
+    );
+    assert.deepEqual(readdirSync(join(cwd, "out/example/store-12-admin")), ["kubeconfig"]);
     const written = snapshot(join(cwd, "out"));
     const second = await start();
     assert.deepEqual([second.code, second.stdout, snapshot(join(cwd, "out"))], [0, first.stdout, written]);
@@ -36,10 +42,16 @@ test(
     // A run on one host's manifest alone still brings every other folder's blocklist up to date.
     const input =
       "{apiVersion: meshwarden.dev/v1, kind: NebulaNode, metadata: {name: laptop, namespace: example}, spec: {caName: acme, revoked: true}}";
+    // It also clears an edge folder of what a former role left there, and of nothing else.
+    for (const name of ["service-account.key", "notes.txt"]) writeFileSync(join(bundle, name), "");
     assert.match((await cli(["run", "-f", "-"], { cwd, input })).stdout, /laptop +Revoked/);
     assert.match(
       readFileSync(join(cwd, "out/example/lighthouse-nebula/mesh.yml"), "utf8"),
       /blocklist:\n +- "[0-9a-f]{64}"/,
+    );
+    assert.deepEqual(
+      ["service-account.key", "notes.txt"].map((name) => existsSync(join(bundle, name))),
+      [false, true],
     );
   },
 );
@@ -55,6 +67,7 @@ test("run takes a user's files in any order, and exits 1 with reasons while keep
   const items = [
     own("NebulaNode", "web", { caName: "ca" }),
     own("NebulaNode", "orphan", { caName: "absent" }, "elsewhere"),
+    own("KubeletPolicy", "lan", { networks: ["192.168.8.0/24"] }),
     { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "theirs" }, data: { a: "b" } },
     { apiVersion: "example.com/v1", kind: "Widget", metadata: { name: "w" } },
   ];
@@ -70,6 +83,7 @@ test("run takes a user's files in any order, and exits 1 with reasons while keep
   );
   assert.equal(code, 1);
   assert.match(stdout, /default +web +Ready +10.1.0./);
+  assert.match(stdout, /KubeletPolicy +- +lan +Ready/);
   assert.match(stderr, /elsewhere\/orphan: there is no NebulaCA absent/);
   assert.match(stderr, /hosts.json:1: the local stack has no kind Widget/);
   assert.deepEqual(readdirSync(join(cwd, "my out/default/web-nebula")), [

@@ -78,6 +78,12 @@ test("a dry run shows what would change and changes nothing; the real run then d
     [failurePolicy, timeoutSeconds, rules.flatMap(({ apiGroups }) => apiGroups)],
     ["Ignore", 3, ["meshwarden.dev"]],
   );
+  const { webhooks } = await cluster.kube.get(VALIDATING_WEBHOOKS, { name: "meshwarden" });
+  const matched = webhooks.flatMap((webhook) => webhook.rules).flatMap(({ resources }) => resources);
+  assert.deepEqual(
+    matched.filter((resource) => /^(\*|secrets|nodes|leases|certificatesigning)/.test(resource)),
+    [],
+  );
 });
 
 test("the function may touch Secrets only in the namespaces named, and says so elsewhere", async (t) => {
@@ -107,7 +113,11 @@ test("the audit policy watches our kinds everywhere, and Secrets only where conn
   const { rules } = parse(/# audit-policy.yaml\n([^]*)# audit-webhook/.exec(stdout)[1]);
   const scopeOf = (plural) =>
     rules.find(({ resources }) => resources?.[0].resources[0] === plural).namespaces;
-  assert.deepEqual(["nebulanodes", "secrets"].map(scopeOf), [undefined, ["tenant"]]);
+  assert.deepEqual(["nebulanodes", "certificatesigningrequests", "secrets"].map(scopeOf), [
+    undefined,
+    undefined,
+    ["tenant"],
+  ]);
 });
 
 test("a name stands for one cluster, and a cluster has one name", async () => {

@@ -39,7 +39,10 @@ export function testNetwork(t) {
     const port = `p${namespaces.length}`;
     ip("-n", hub, "link", "add", port, "type", "veth", "peer", "name", "eth0", "netns", namespace);
     ip("-n", hub, "link", "set", port, "master", "br0", "up");
-    ip("-n", namespace, "address", "add", address, "dev", "eth0");
+    // Duplicate detection would keep an IPv6 address unusable for a second or two.
+    const addAddress = (added) =>
+      ip("-n", namespace, "address", "add", added, "dev", "eth0", ...(added.includes(":") ? ["nodad"] : []));
+    addAddress(address);
     for (const device of ["eth0", "lo"]) ip("-n", namespace, "link", "set", device, "up");
     const run = (...command) =>
       running[running.push(start("ip", ["netns", "exec", namespace, ...command])) - 1];
@@ -47,6 +50,11 @@ export function testNetwork(t) {
     return {
       run,
       ping,
+      /** Like `run`, but with the machine's own /sys, where the cgroups are. */
+      enter: (...command) =>
+        running[running.push(start("nsenter", [`--net=/run/netns/${namespace}`, ...command])) - 1],
+      addAddress,
+      removeAddress: (removed) => ip("-n", namespace, "address", "delete", removed, "dev", "eth0"),
       reaches: async (target) => (await ping(target, "-c", "1", "-W", "1").done).code === 0,
     };
   };

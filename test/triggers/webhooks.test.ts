@@ -82,6 +82,15 @@ const event = (fields, ref) => ({
   objectRef: { apiGroup: "meshwarden.dev", resource: "nebulanodes", namespace: "ns", name: "web", ...ref },
   ...fields,
 });
+const request = event(
+  {},
+  {
+    apiGroup: "certificates.k8s.io",
+    resource: "certificatesigningrequests",
+    namespace: undefined,
+    name: undefined,
+  },
+);
 const batch = (...items) => ({ kind: "EventList", items });
 const verdict = async (...args) => (await (await post.admission(review(...args))).json()).response;
 
@@ -194,6 +203,45 @@ test("audit drops noise, merges repeats, and lists where an event has no name", 
     { kind: "Secret", namespace: "ns", name: "web" },
   ];
   assert.deepEqual(hints, [{ name: "nebula", cluster: "a", targets }]);
+});
+
+test("an edge cluster's token wakes only csr, and only for that cluster", async () => {
+  await writeRecord(local.vault, "clusters/a/edge/ns/shop", { current: sha256("token-shop") }, 0);
+  await writeRecord(local.vault, "clusters/a/edge/ns/depot", { current: sha256("token-depot") }, 0);
+  const route = "a/edge/ns/shop";
+  for (const [token, path] of [
+    ["token-shop", "a"],
+    ["token-a", route],
+    ["token-depot", route],
+    ["token-shop", "b/edge/ns/shop"],
+    ["token-shop", "a/edge/other/shop"],
+    ["token-a", "a/edge//"],
+    ["token-a", "a/edge/..%2F..%2Fa/webhook"],
+  ]) {
+    assert.equal((await post.audit(batch(request), token, path)).status, 401, `${token} ${path}`);
+  }
+  assert.equal((await post.admission(review(), "token-shop")).status, 401);
+  assert.equal((await post.audit(batch(event()), "token-shop", route)).status, 200);
+  assert.deepEqual(hints, []);
+  await post.audit(batch(event(), request, request), "token-shop", route);
+  assert.deepEqual(hints, [
+    { name: "csr", cluster: "a", targets: [{ kind: "EdgeCluster", namespace: "ns", name: "shop" }] },
+  ]);
+});
+
+test("cluster-scoped objects wake csr through either webhook", async () => {
+  await post.audit(batch(request));
+  const policy = (networks) => ({ metadata: { name: "lan", uid: "u", generation: 1 }, spec: { networks } });
+  const submit = (networks) => verdict({ namespace: undefined, object: policy(networks) }, "KubeletPolicy");
+  assert.match((await submit(["192.168.8.0"])).status.message, /^spec.networks\[0\]: .* no prefix length/);
+  await submit(["192.168.8.0/24"]);
+  assert.deepEqual(
+    hints.map(({ name, targets: [{ kind, namespace }] }) => [name, kind, namespace]),
+    [
+      ["csr", "CertificateSigningRequest", ""],
+      ["csr", "KubeletPolicy", ""],
+    ],
+  );
 });
 
 test("a hint holds at most 1,000 targets", async () => {

@@ -1,0 +1,117 @@
+// Edge clusters in a test's namespace, and certificate requests as kubelets and others make them.
+import "reflect-metadata";
+import { X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
+import * as x509 from "@peculiar/x509";
+import { parse } from "yaml";
+import { edgeJob } from "../../lib/edge/job.ts";
+import { CLIENT_SIGNER, SERVING_SIGNER } from "../../lib/edge/manifest.ts";
+import { edgeCluster, edgeNode } from "../../lib/edge/schema.ts";
+import { CSRS } from "../../lib/kube/resources.ts";
+import { Space } from "./cluster.ts";
+
+export class EdgeSpace extends Space {
+  site(spec = {}, name = "site") {
+    return this.create(edgeCluster, name, { spec });
+  }
+
+  machine(name, address, spec = {}) {
+    return this.create(edgeNode, name, { spec: { clusterName: "site", role: "node", address, ...spec } });
+  }
+
+  /** A cluster with the master `boss` and the node `till`, all issued. */
+  async small(spec) {
+    await this.site(spec);
+    await this.machine("boss", "fd42::1", { role: "master" });
+    await this.machine("till", "fd42::7");
+    return this.sweep();
+  }
+
+  worker(options) {
+    return super.worker({ job: edgeJob, ...options });
+  }
+
+  setSpec(name, fields, resource = edgeNode) {
+    return super.setSpec(name, fields, resource);
+  }
+
+  status(name, resource = edgeNode) {
+    return super.status(name, resource);
+  }
+
+  target(name, kind = "EdgeNode") {
+    return super.target(name, kind);
+  }
+
+  bundle(name) {
+    return this.files(`${name}-edge`);
+  }
+
+  async admin(name = "site") {
+    const { kubeconfig } = await this.files(`${name}-admin`);
+    const { clusters, users } = parse(kubeconfig);
+    const certificate = new X509Certificate(atob(users[0].user["client-certificate-data"]));
+    return { kubeconfig, certificate, servers: clusters.map(({ cluster }) => cluster.server) };
+  }
+
+  async locks() {
+    return (await this.claims()).map(({ spec }) => `${spec.holder.name} ${spec.address}`).sort();
+  }
+}
+
+export const asBuffers = (files) =>
+  Object.fromEntries(Object.entries(files).map(([name, text]) => [name, Buffer.from(text)]));
+
+export const settingOf = (unit, name) =>
+  new RegExp(`^${name}=(.*)`, "m").exec(String(unit).replaceAll("\\\n", " "))?.[1];
+
+/** A unit's command line, as systemd unquotes it. */
+export function commandOf(unit) {
+  return [...settingOf(unit, "ExecStart").matchAll(/"((?:[^"\\]|\\.)*)"/g)].map(([, word]) =>
+    word.replace(/\\(.)|%(%)|\$(\$)/g, "$1$2$3"),
+  );
+}
+
+export const P256 = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
+
+/** A PKCS #10 request in PEM. A name is a DNS name or address, or else `{ type, value }`. */
+export async function requestPem({ subject, names = [], extensions = [], attributes, algorithm = P256 }) {
+  const keys = await crypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
+  const typed = names.map((value) => (value.type ? value : { type: isIP(value) ? "ip" : "dns", value }));
+  const request = await x509.Pkcs10CertificateRequestGenerator.create({
+    name: subject,
+    keys,
+    signingAlgorithm: algorithm,
+    attributes,
+    extensions: [
+      ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(typed)] : []),
+      ...extensions,
+    ],
+  });
+  return request.toString("pem");
+}
+
+export const subjectOf = (node) => `O=system:nodes, CN=system:node:${node}`;
+export const CA_EXTENSION = new x509.BasicConstraintsExtension(true, undefined, true);
+
+/** What a kubelet would submit: for a serving certificate if there are `names`. */
+export async function csrOf(node, { names, spec, ...request } = {}) {
+  return {
+    metadata: { generateName: "csr-" },
+    spec: {
+      signerName: names ? SERVING_SIGNER : CLIENT_SIGNER,
+      usages: ["digital signature", names ? "server auth" : "client auth"],
+      request: btoa(await requestPem({ subject: subjectOf(node), names, ...request })),
+      ...spec,
+    },
+  };
+}
+
+/** Such as "Approved", "Denied ForeignName" or "Pending". */
+export async function decisionOn(kube, { metadata }) {
+  const { status } = await kube.get(CSRS, metadata);
+  const words = (status.conditions ?? []).map(({ type, reason }) =>
+    type === "Approved" ? type : `${type} ${reason}`,
+  );
+  return [...words, ...(status.certificate ? ["Issued"] : [])].join(", ") || "Pending";
+}
