@@ -56,12 +56,12 @@ test("the reference leads to every field of every kind, and has every setting", 
 });
 
 test(
-  "systemd accepts the agent's unit",
+  "systemd accepts the example units",
   { skip: spawnSync("systemd-analyze", ["--version"]).error && "needs systemd-analyze" },
   async () => {
     const { code, stderr } = await exec("systemd-analyze", [
       "verify",
-      join(ROOT, "docs/examples/meshwarden-agent@.service"),
+      ...filesLike("docs/examples/*.service").map((file) => join(ROOT, file)),
     ]);
     assert.deepEqual([code, stderr], [0, ""]);
   },

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
+import * as z from "zod/mini";
 import { duration, matching, parsed } from "../common/fields.ts";
 import { serviceUrl } from "../common/http.ts";
 import { jsonLog } from "../common/log.ts";
@@ -33,7 +34,7 @@ export const agentCommand: Command = {
   --interface NAME      The WireGuard interface. Default: wg0
   --unit-dir DIR        Where an edge node's units go. Default: /etc/systemd/system
 
-Example:
+Later runs remember all but --once, --interval and --no-reload. Example:
   meshwarden agent --dir /etc/nebula --url https://hooks.example.com --code mw1_… --once`,
 
   async run(args, signal) {
@@ -46,31 +47,29 @@ Example:
       interval: { type: "string", default: "30s" },
       "no-reload": { type: "boolean" },
       "reload-command": { type: "string" },
-      unit: { type: "string", default: "nebula.service" },
-      interface: { type: "string", default: "wg0" },
-      "unit-dir": { type: "string", default: "/etc/systemd/system" },
+      unit: { type: "string" },
+      interface: { type: "string" },
+      "unit-dir": { type: "string" },
     });
     const { dir, url, code, "ca-file": caFile } = values;
     if (!dir) throw new UsageError("--dir: is required: name the host's folder, like /etc/nebula");
-    if (caFile && !url) throw new UsageError("--ca-file goes with --url: give both");
     if (values["no-reload"] && values["reload-command"])
       throw new UsageError("give --no-reload or --reload-command, not both");
     try {
       await runAgent({
         folder: resolve(dir),
-        server: url
-          ? {
-              url: serviceUrl(url, "--url").href.replace(/\/+$/, ""),
-              ca: caFile && readFileSync(caFile, "utf8"),
-            }
-          : undefined,
+        given: {
+          url: url && serviceUrl(url, "--url").href.replace(/\/+$/, ""),
+          ca: caFile && readFileSync(caFile, "utf8"),
+          unit: flagValue("--unit", z.optional(unitName), values.unit),
+          interfaceName: flagValue("--interface", z.optional(interfaceName), values.interface),
+          unitFolder: values["unit-dir"] && resolve(values["unit-dir"]),
+          reloadCommand: values["reload-command"],
+        },
         code: code ? flagValue("--code", parsed(parseCode), code) : undefined,
         once: values.once,
         interval: flagValue("--interval", duration(SECOND, DAY), values.interval),
-        reload: values["no-reload"] ? false : values["reload-command"],
-        unit: flagValue("--unit", unitName, values.unit),
-        interfaceName: flagValue("--interface", interfaceName, values.interface),
-        unitFolder: resolve(values["unit-dir"]),
+        reloads: !values["no-reload"],
         log: jsonLog(),
         signal,
       });

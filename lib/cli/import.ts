@@ -5,6 +5,7 @@ import { Steps } from "../connect/steps.ts";
 import { readCAKey } from "../nebula/import/ca-key.ts";
 import { chooseCA, describeMesh, type Mesh } from "../nebula/import/mesh.ts";
 import { clashesOf, storeMesh } from "../nebula/import/store.ts";
+import { rotationTime } from "../nebula/rotation.ts";
 import { progress } from "../tooling/child.js";
 import { operatorVault } from "../vault/login.ts";
 import { ask, flagValue, parseFlags, UsageError, type Command } from "./command.ts";
@@ -93,8 +94,9 @@ async function passphrase(file: string | undefined, signal: AbortSignal): Promis
 function advise({ ca, certificate, hosts }: Mesh): void {
   if (hosts.length > 0)
     progress("a certificate does not say who is a lighthouse: set spec.lighthouse on those NebulaNodes");
-  if (ca.spec?.autoRotate === false)
-    progress(
-      `the CA expires at ${timestamp(certificate.notAfter)}: once hosts fetch their files, set spec.autoRotate to true`,
-    );
+  progress(
+    ca.spec?.autoRotate === false
+      ? `the CA expires at ${timestamp(certificate.notAfter)}: once hosts fetch their files, set spec.autoRotate to true`
+      : `the CA starts to rotate at ${timestamp(rotationTime(certificate))}: hosts must fetch their files by then`,
+  );
 }

@@ -6,7 +6,11 @@ type Env = NodeJS.ProcessEnv;
 const WHO_AM_I = "Action=GetCallerIdentity&Version=2011-06-15";
 
 /** The role's credentials, as Lambda sets them. No metadata service is ever asked. */
-export function awsCredentials(env: Env): aws4.Credentials {
+export function awsCredentials(env: Env): {
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+} {
   return {
     accessKeyId: env.AWS_ACCESS_KEY_ID ?? "",
     secretAccessKey: env.AWS_SECRET_ACCESS_KEY ?? "",

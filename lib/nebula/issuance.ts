@@ -2,7 +2,7 @@
 import { newClaim, withSpec } from "../addresses/claim.ts";
 import { Conflict } from "../common/errors.ts";
 import { SECOND, timestamp } from "../common/time.ts";
-import { enrolCommand, notEnrolled } from "../hosts/enrolment.ts";
+import { enrolCommand, notEnrolled, type Identity } from "../hosts/enrolment.ts";
 import type { DataObject } from "../kube/resources.ts";
 import { conditionOf } from "../reconcile/kind.ts";
 import { Halt, stalled, stallIfRefused } from "../reconcile/outcome.ts";
@@ -10,8 +10,8 @@ import { rehearseOutput } from "../reconcile/outputs.ts";
 import { bundleOutput, type Credentials } from "./bundle.ts";
 import { MESH_NEAR_LIMIT } from "./ca.ts";
 import { longestPem, outsideOf, signCertificate } from "./cert/certificate.ts";
-import { generateHostKey, type HostKey } from "./cert/keys.ts";
-import type { Details } from "./cert/types.ts";
+import { generateHostKey, parsePublicKey, type HostKey } from "./cert/keys.ts";
+import { CURVES, type Details } from "./cert/types.ts";
 import { holderOf } from "./custody.ts";
 import type { Issuer } from "./issuer.ts";
 import {
@@ -45,7 +45,7 @@ export interface Host {
   readonly stored?: Partial<Credentials>;
   readonly attempt: number;
   /** Set once its agent has enrolled, whose key `spec` then has. */
-  readonly enrolment?: string;
+  readonly identity?: Identity;
 }
 
 export interface Issuance extends Credentials {
@@ -94,7 +94,7 @@ export async function ensureCertificate(host: Host): Promise<Issuance | Planned 
 async function chooseKey({
   tenant,
   node,
-  enrolment,
+  identity,
   spec,
   issuer,
   claims,
@@ -117,9 +117,11 @@ async function chooseKey({
   // A claim keeps its blocked certificates when it changes hands, so a new key is checked against the whole mesh.
   const isNew = !isKeptKey(publicKey, entriesOf(claims), tenant.pass.now());
   const known = entriesOf([...claims, ...(isNew ? await tenant.blockingClaims(spec.caName) : [])]);
-  if (!isRevokedKey(publicKey, known)) return publicKey;
+  // A machine that was revoked must not come back by its key of the other curve.
+  const keys = identity ? CURVES.map((other) => parsePublicKey(identity.keys[other] ?? "")) : [publicKey];
+  if (!keys.some((key) => isRevokedKey(key, known))) return publicKey;
   const again = `the agent's key was revoked: enrol it again with "${enrolCommand(nebulaNode.kind, node)}"`;
-  return stalled(KEY_REVOKED, enrolment ? again : `spec.publicKey: this key was revoked: ${fix}`);
+  return stalled(KEY_REVOKED, identity ? again : `spec.publicKey: this key was revoked: ${fix}`);
 }
 
 async function keepOrSign(

@@ -82,7 +82,7 @@ async function reconcileNode(tenant: Tenant, node: NebulaNode, attempt: number):
     return withMeshes(tenant, await condemn(tenant, node, spec, claims), halt);
   }
 
-  const host: Host = { tenant, node, spec, issuer, claims, secret, stored, attempt, enrolment: identity?.id };
+  const host: Host = { tenant, node, spec, issuer, claims, secret, stored, attempt, identity };
   const issuance = foreign ?? (await ensureCertificate(host));
   if (issuance instanceof Halt) {
     return withMeshes(tenant, await condemn(tenant, node, spec, claims), issuance);
@@ -146,7 +146,7 @@ async function deliver(host: Host, issuance: Issuance): Promise<Outcome | Deferr
   );
 }
 
-function issued({ node, spec, issuer, enrolment }: Host, { entry }: Issuance, revision: string): Ready {
+function issued({ node, spec, issuer, identity }: Host, { entry }: Issuance, revision: string): Ready {
   const { fingerprint, notAfter, networks } = entry;
   const clamped = isClamped(entry, issuer.certificate);
   const renewAt = clamped ? undefined : timestamp(renewalTime(entry));
@@ -158,7 +158,7 @@ function issued({ node, spec, issuer, enrolment }: Host, { entry }: Issuance, re
       renewAt,
       secretName: bundleOutput(node).name,
       trust: issuer.trust,
-      enrolment,
+      enrolment: identity?.id,
       revision,
     },
     conditions: clamped

@@ -38,19 +38,23 @@ export interface Laggards {
   readonly anySilent: boolean;
 }
 
-/** `trust` is the digest that a host at this step shows. One without a status may be fresh from a backup. */
-export function laggardsOf(nodes: readonly NebulaNode[], trust: string): Laggards {
+/** `trust` is the digest that a host at this step shows. `holders` have certificates, whatever their status says. */
+export function laggardsOf(
+  nodes: readonly NebulaNode[],
+  holders: ReadonlySet<string>,
+  trust: string,
+): Laggards {
   const members = nodes.filter(
-    ({ metadata, spec, status }) =>
-      !metadata.deletionTimestamp &&
-      spec?.revoked !== true &&
-      (!status?.observedGeneration || status.fingerprint),
+    ({ metadata, spec }) =>
+      !metadata.deletionTimestamp && spec?.revoked !== true && holders.has(metadata.name),
   );
   const names = (test: (status: NebulaNode["status"]) => unknown) =>
     members.filter(({ status }) => test(status)).map(({ metadata }) => metadata.name);
   return {
     unpublished: names((status) => status?.trust !== trust),
-    unconfirmed: names((status) => status?.enrolment && status.agent?.trust !== trust),
+    unconfirmed: names(
+      (status) => status?.enrolment && (status.agent?.trust !== trust || status.agent.failedUnits),
+    ),
     anySilent: names((status) => !status?.enrolment).length > 0,
   };
 }
@@ -75,8 +79,12 @@ export function endOf(progress: Progress, laggards: Laggards, spec: CASpec): num
 
 /** When the step ends whoever holds it up. Once the old CA has expired, nobody is served by waiting. */
 export function deadlineOf({ step, since }: Progress, former: Certificate): number {
-  const latest = step === "Trusting" ? atShare(former, HURRY_AT) : former.notAfter;
-  return Math.max(latest, Date.parse(since) + SETTLE);
+  const start = Date.parse(since);
+  const latest =
+    step === "Trusting"
+      ? Math.max(atShare(former, HURRY_AT), (start + former.notAfter) / 2)
+      : former.notAfter;
+  return Math.max(latest, start + SETTLE);
 }
 
 export function heldUpBy({ unpublished, unconfirmed }: Laggards): string[] {

@@ -1,4 +1,5 @@
 // Starts a CA's rotation and moves it on. Vault's record is the only state, so a restore loses no step.
+import { listClaims } from "../addresses/book.ts";
 import { sameJson } from "../common/collections.ts";
 import { timestamp } from "../common/time.ts";
 import { confirm } from "../reconcile/converge.ts";
@@ -7,6 +8,7 @@ import type { Pass } from "../reconcile/pass.ts";
 import { itemOf } from "../reconcile/select.ts";
 import { isRequested, makeSigningCA, saveAuthority, type Authority, type Rotation } from "./authority.ts";
 import { trustOf } from "./cert/trust.ts";
+import { claimRules, poolOf } from "./ledger.ts";
 import {
   deadlineOf,
   endOf,
@@ -41,19 +43,21 @@ interface Subject {
 export async function rotate(subject: Subject, before: Authority): Promise<Succession> {
   const { pass, spec } = subject;
   const { rotation } = before.record;
-  const reason = !rotation && whyRotate(before, spec, pass.now());
+  const reason = whyRotate(before, spec, pass.now());
   const authority = reason ? await begin(subject, before, reason) : before;
   const standing = await standingOf(subject, authority);
   if (!standing) return { authority, conditions: [] };
-  const next = rotation && (await advance(subject, authority, standing));
+  const next = reason ? undefined : await advance(subject, authority, standing);
   const after =
-    next && next.record.rotation?.step !== rotation.step ? await standingOf(subject, next) : standing;
+    next && next.record.rotation?.step !== rotation?.step ? await standingOf(subject, next) : standing;
   return { authority: next ?? authority, conditions: [], ...(after && describe(subject, after)) };
 }
 
 function whyRotate(authority: Authority, spec: CASpec, now: number): string | undefined {
-  if (isRequested(authority, spec)) return "Requested";
-  return spec.autoRotate && now >= dueAt(authority) ? "EndIsNear" : undefined;
+  const { step } = authority.record.rotation ?? {};
+  // A successor that has signed nothing yet can still be exchanged for another.
+  if (isRequested(authority, spec) && (step ?? "Trusting") === "Trusting") return "Requested";
+  return !step && spec.autoRotate && now >= dueAt(authority) ? "EndIsNear" : undefined;
 }
 
 export function dueAt({ certificate, record }: Authority): number {
@@ -64,14 +68,18 @@ async function begin({ pass, ca, spec }: Subject, authority: Authority, reason: 
   const { record } = authority;
   await confirm(pass, nebulaCA, itemOf(ca));
   if (pass.dryRun) return report({ pass, ca, spec }, authority, reason);
-  const successor = await makeSigningCA(pass, ca, spec, authority.certificate);
+  const successor = await makeSigningCA(pass, ca, spec, authority.newest);
   const saved = await saveAuthority(pass, ca, authority, {
     ...record,
     requests: spec.rotation
       ? [...new Set([...record.requests, spec.rotation])].slice(-REQUESTS_KEPT)
       : record.requests,
     current: successor,
-    rotation: { step: STEPS[0], since: timestamp(pass.now()), former: record.current },
+    rotation: {
+      step: STEPS[0],
+      since: timestamp(pass.now()),
+      former: record.rotation?.former ?? record.current,
+    },
   });
   return report({ pass, ca, spec }, saved, reason);
 }
@@ -88,7 +96,10 @@ async function standingOf({ pass, ca, spec }: Subject, authority: Authority): Pr
   const { record, former, newest, certificate, trusted } = authority;
   if (!record.rotation || !former) return undefined;
   const nodes = (await nodesOf(pass, [itemOf(ca)])).flatMap(({ object }) => object ?? []);
-  const laggards = laggardsOf(nodes, trustOf(certificate.fingerprint, trusted));
+  const claims = await listClaims(pass.kube, claimRules, ca.metadata.namespace);
+  const held = claims.filter((claim) => !claim.spec.released && claim.spec.pool === poolOf(ca.metadata.name));
+  const holders = new Set(held.map((claim) => claim.spec.holder.name));
+  const laggards = laggardsOf(nodes, holders, trustOf(certificate.fingerprint, trusted));
   const progress = { ...record.rotation, ...observed(record.rotation, laggards, pass.now()) };
   return {
     progress,

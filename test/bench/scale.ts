@@ -102,10 +102,7 @@ async function measurePoll(cluster, space) {
   await space.setSpec("host-0", { agent: true });
   const host = { cluster: "local", namespace: space.name, kind: "NebulaNode", name: "host-0" };
   const keyrings = new Keyrings(scratch());
-  keyrings.offer(
-    { url: "" },
-    parseCode(await issueCode(cluster.kube, cluster.vault, host, Date.now() + 60_000)),
-  );
+  keyrings.offer(parseCode(await issueCode(cluster.kube, cluster.vault, host, Date.now() + 60_000)));
   const { candidate } = keyrings;
   const enroll = await instanceOf(await bundlePath("enroll"), cluster.env);
   const replyKey = newJwk();

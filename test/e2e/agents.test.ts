@@ -208,10 +208,15 @@ describe("hosts with agents", { concurrency: true }, () => {
       );
       assert.deepEqual(lost, []);
 
+      await hosts.ops.run("ip", "address", "add", "192.168.1.7/24", "dev", "eth0").done;
       await hosts.site.run("ip", "address", "add", "192.168.50.1/32", "dev", "lo").done;
-      await space.setSpec("site", { routes: ["192.168.50.0/24"], address: "10.8.0.6" }).then(settle);
+      await space
+        .setSpec("site", { routes: ["192.168.50.0/24", "192.168.1.0/24"], address: "10.8.0.6" })
+        .then(settle);
       await sync("relay", "site", "ops");
       for (const address of ["10.8.0.6", "192.168.50.1"]) await reach(hosts.ops, address);
+
+      assert.match((await hosts.ops.run("ip", "route", "get", "192.168.1.1").done).stdout, /dev eth0/);
 
       // As after a reboot.
       await hosts.site.run("ip", "link", "delete", flags("site")[1]).done;

@@ -308,6 +308,6 @@ test("disconnect releases every finalizer with the functions and Vault down, and
 
   await succeed(["connect", "-A", "--no-admission"]);
   await space.sweep();
-  await space.assertSound(["stays"]);
+  assert.deepEqual((await space.relay()).keys, [(await space.status("stays")).publicKey]);
   assert.deepEqual([(await cluster.functions.invoke("nebula", {})).changes, await kept()], [[], before]);
 });

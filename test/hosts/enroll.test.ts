@@ -21,7 +21,7 @@ import {
 } from "../../lib/hosts/protocol.ts";
 import { SECRETS } from "../../lib/kube/resources.ts";
 import { readCertificate } from "../../lib/nebula/cert/certificate.ts";
-import { nebulaNode } from "../../lib/nebula/schema.ts";
+import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
 import { runtimeFromEnv } from "../../lib/reconcile/runtime.ts";
 import { localContext } from "../../lib/server/functions.ts";
 import { readRecord } from "../../lib/vault/kv.ts";
@@ -51,13 +51,13 @@ async function enrolled(space, name, ...flags) {
   return host;
 }
 
-function candidate(code, at = url()) {
+function candidate(code) {
   const keyrings = new Keyrings(scratch());
-  keyrings.offer({ url: at }, parseCode(code));
+  keyrings.offer(parseCode(code));
   return keyrings.candidate;
 }
 
-const clientOf = (keyring) => new EnrollClient(keyring, new AbortController().signal);
+const clientOf = (keyring) => new EnrollClient(keyring, { url: url() }, new AbortController().signal);
 
 /** Another Lambda instance, which has seen no request. */
 function freshInstance(ahead = 0) {
@@ -175,7 +175,7 @@ test("a wrong, expired, replaced or used code gets nothing; one racer wins, and 
   await assert.rejects(codeFor(space, "nobody"), /does not exist/);
 });
 
-test("a host whose reply was lost finishes without its code, and a wrong code leaves it enrolled", async (t) => {
+test("a host whose reply was lost finishes without its code, and a wrong code or URL leaves it enrolled", async (t) => {
   const space = await mesh(t, "web");
   const instance = freshInstance();
   const lossy = await serving(t, (body, action) => instance(body, action).then(() => undefined));
@@ -184,6 +184,14 @@ test("a host whose reply was lost finishes without its code, and a wrong code le
   await host.sync("--url", url());
   const wrong = await host.once("--code", code.replace(/.{8}$/, "00000000"));
   assert.deepEqual([wrong.code, /the code is wrong/.test(wrong.stderr)], [1, true]);
+  await space.node("db", { agent: true });
+  assert.match(
+    (await host.once("--code", await codeFor(space, "db"))).stderr,
+    /is for NebulaNode \S+db, but/,
+  );
+  const nowhere = ["--url", `${url()}/typo`];
+  for (const flags of [nowhere, [...nowhere, "--code", code.replace(/.{8}$/, "11111111")]])
+    assert.equal((await host.once(...flags)).code, 1);
   await host.sync();
 });
 
@@ -265,6 +273,19 @@ test("a revoked or deleted host is refused, with its old key or a new one, until
   await space.sweep();
   assert.deepEqual(await space.blocklist(), [first.fingerprint, second.fingerprint].sort());
   await host.enrol(await codeFor(space, "web"));
+});
+
+test("a revoked machine does not come back by its key of the other curve", async (t) => {
+  const space = await mesh(t, "web");
+  const host = await enrolled(space, "web");
+  for (const revoked of [true, false]) await space.setSpec("web", { revoked }).then(() => space.sweep());
+  await space.setSpec("ca", { curve: "P256", rotation: "2" }, nebulaCA).then(() => space.sweep());
+  await space.sweep({ ahead: 1800 * DAY });
+  assert.deepEqual(
+    [(await space.status("ca", nebulaCA)).rotation.step, (await space.status("web")).reason],
+    ["Resigning", "KeyRevoked"],
+  );
+  assert.equal((await host.once()).code, 1);
 });
 
 test("a host stays enrolled through a restore from a backup", async (t) => {
@@ -506,7 +527,7 @@ test("an edge node's agent installs and starts its units once, renews them, and 
   assert.ok(readFileSync(join(units, kubelet), "utf8").includes(host.dir));
 
   await space.sweep({ ahead: 10 * DAY });
-  await host.sync("--unit-dir", units);
+  await host.sync();
   assert.notEqual(host.read("kubelet-api.crt"), first["kubelet-api.crt"]);
   assert.deepEqual([services.length, host.calls().slice(3)], [2, [`restart -- ${kubelet}`]]);
 

@@ -81,6 +81,7 @@ for (const [tool, what, flags] of meshes) {
       await shop.cert("sign", "-name", "db", "-ip", "10.42.0.8/16", "-duration", "100h");
       for (const name of ["ca.crt", "ca.key", "web.crt"])
         shop.write(name, `\uFEFF# saved on Windows\r\n${shop.read(name).replaceAll("\n", "\r\n")}`);
+      shop.write("web.crt", shop.read("web.crt") + shop.read("ca.crt"));
       const first = await shop.import(["ca.crt", "web.crt"]);
       assert.equal(first.code, 0, first.stderr);
       const again = await shop.import(["web.crt", "db.crt"]);

@@ -117,6 +117,9 @@ test("a rotation may change the name, networks, version and curve, and nothing e
   assert.equal(nebulaCA.checkChange(specOf(), specOf({ ...changes, rotation: "2" }), "ca"), undefined);
 
   const before = await space.host("a");
+  await space
+    .setSpec("ca", { version: 2, caName: "a mistake", rotation: "1" }, nebulaCA)
+    .then(() => space.sweep());
   await space.setSpec("ca", { ...changes, rotation: "2" }, nebulaCA);
   await space.node("joins-meanwhile").then(() => space.sweep());
   assert.deepEqual(

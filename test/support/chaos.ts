@@ -3,15 +3,14 @@ import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { clusterUsers } from "../../lib/catalog.ts";
+import { sha256 } from "../../lib/common/digest.ts";
 import { loopbackCertificate } from "../../lib/sandbox/identity.ts";
 import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
 import { accessPath } from "../../lib/vault/paths.ts";
-import * as fc from "fast-check";
 
-export function dice(seed, count = 200_000) {
-  const rolls = fc.sample(fc.noBias(fc.nat(999_999)), { seed, numRuns: count });
-  let used = 0;
-  const roll = () => rolls[used++ % count] / 1_000_000;
+export function dice(seed) {
+  let rolls = 0;
+  const roll = () => Number.parseInt(sha256(`${seed} ${rolls++}`).slice(0, 8), 16) / 2 ** 32;
   return {
     roll,
     below: (limit) => Math.floor(roll() * limit),

@@ -66,6 +66,7 @@ export async function teleportSite(cluster, t, namespace = "meshwarden") {
       });
       await cluster.kube.delete(CAPI_CLUSTERS, released.metadata);
     }
+    await cluster.kube.delete(CONFIG_MAPS, { namespace, name: "teleport-operator" });
   });
   return { teleport, configure, setIdentity, space: await cluster.space(t, undefined, TeleportSpace) };
 }

@@ -10,9 +10,10 @@ import type { Host } from "../protocol.ts";
 import { EnrollClient, Rejected } from "./client.ts";
 import { edgeRole } from "./edge.ts";
 import { changedFiles, Keeper } from "./keeper.ts";
-import { Keyrings, type Keyring, type Server } from "./keyring.ts";
+import { Keyrings, type Keyring } from "./keyring.ts";
 import { nebulaRole } from "./nebula.ts";
 import type { Role, Site } from "./role.ts";
+import { saveSettings, settingsIn, type Settings } from "./settings.ts";
 import { Shelf, STATE_FOLDER } from "./shelf.ts";
 import { System } from "./system.ts";
 import { wireguardRole } from "./wireguard.ts";
@@ -28,13 +29,14 @@ const MAX_BACKOFF = 5 * MINUTE;
 /** How long a single run waits for a bundle that is being made. */
 const PENDING_LIMIT = 20 * SECOND;
 
-export interface AgentOptions extends Omit<Site, "keyring" | "system"> {
-  readonly server?: Server;
+export interface AgentOptions {
+  /** Absolute. */
+  readonly folder: string;
+  readonly given: Partial<Settings>;
   readonly code?: { host: Host; secret: string };
   readonly once: boolean;
   readonly interval: number;
-  /** A shell command in place of the built-in reload, or false for none. */
-  readonly reload?: string | false;
+  readonly reloads: boolean;
   readonly log: Log;
   readonly signal: AbortSignal;
 }
@@ -50,55 +52,68 @@ export async function runAgent(options: AgentOptions): Promise<void> {
       `--dir: the agent in process ${holder} is using ${options.folder}: stop it first`,
     );
   try {
-    const keeper = keeperFor(await enrol(new Keyrings(state), options), options);
+    const [keyrings, settings] = [new Keyrings(state), settingsIn(state, options.given)];
+    if (options.code) keyrings.offer(options.code);
+    if (!keyrings.enrolled) saveSettings(state, settings);
+    const keyring = settings.url ? await enrol(keyrings, settings, options) : undefined;
+    if (!keyring)
+      throw new Failure(
+        "NotEnrolled",
+        `${options.folder} is not enrolled: add --url, and --code from "meshwarden enroll-code"`,
+      );
+    const keeper = keeperFor(keyring, settings, options);
     await keeper.recover();
-    await keepCurrent(keeper, options);
+    // An enrolled host keeps its settings until the new ones have worked.
+    await keepCurrent(keeper, options, () => saveSettings(state, settings));
   } finally {
     unlock(lock);
   }
 }
 
-async function enrol(keyrings: Keyrings, options: AgentOptions): Promise<Keyring> {
-  const { code, log, signal } = options;
-  const known = keyrings.candidate ?? keyrings.enrolled;
-  const server = options.server ?? (known && { url: known.url, ca: known.ca });
-  if (code && server) keyrings.offer(server, code);
+/** A host that has an identity goes on with it if a new code cannot be redeemed now. The next start tries again. */
+async function enrol(
+  keyrings: Keyrings,
+  settings: Settings,
+  options: AgentOptions,
+): Promise<Keyring | undefined> {
+  const { code, once, log, signal } = options;
   for (let failures = 1, candidate; (candidate = keyrings.candidate); failures++) {
     try {
-      await new EnrollClient({ ...candidate, ...server }, signal).join();
+      await new EnrollClient(candidate, settings, signal).join();
       keyrings.accept(candidate);
       log.info("enrolled", candidate.host);
     } catch (error) {
       if (error instanceof Rejected) keyrings.discard();
-      if (error instanceof Rejected || options.once || signal.aborted) throw error;
+      const { enrolled } = keyrings;
+      if (signal.aborted || (enrolled ? once && code : once || error instanceof Rejected)) throw error;
       log.warn("could not enrol", describeError(error));
+      if (enrolled) return enrolled;
       await pause(backoff(SECOND, failures, options.interval), signal);
     }
   }
-  if (server) keyrings.moveTo(server);
-  const { enrolled } = keyrings;
-  if (enrolled) return enrolled;
-  throw new Failure(
-    "NotEnrolled",
-    `${options.folder} is not enrolled: add --url, and --code from "meshwarden enroll-code"`,
-  );
+  return keyrings.enrolled;
 }
 
-function keeperFor(keyring: Keyring, options: AgentOptions): Keeper {
-  const { folder, reload, log, signal } = options;
+function keeperFor(
+  keyring: Keyring,
+  settings: Settings,
+  { folder, reloads, log, signal }: AgentOptions,
+): Keeper {
   const system = new System(log);
-  const builtIn = ROLES[keyring.host.kind]({ ...options, keyring, system });
+  const builtIn = ROLES[keyring.host.kind]({ ...settings, folder, keyring, system });
   const byCommand: Role["reload"] = async (before, after) => {
     const env = {
       MESHWARDEN_ACTION: before && !builtIn.needsRestart(before, after) ? "reload" : "restart",
       MESHWARDEN_CHANGED: changedFiles(before ?? {}, after).join(" "),
     };
-    if (reload) await system.run(["sh", "-c", reload], { env });
+    if (reloads) await system.run(["sh", "-c", settings.reloadCommand], { env });
   };
   const role =
-    reload === undefined ? builtIn : { ...builtIn, reload: byCommand, resume: undefined, unitsOf: () => [] };
+    reloads && !settings.reloadCommand
+      ? builtIn
+      : { ...builtIn, reload: byCommand, resume: undefined, unitsOf: () => [] };
   return new Keeper({
-    client: new EnrollClient(keyring, signal),
+    client: new EnrollClient(keyring, settings, signal),
     shelf: new Shelf(folder),
     role,
     system,
@@ -106,12 +121,17 @@ function keeperFor(keyring: Keyring, options: AgentOptions): Keeper {
   });
 }
 
-async function keepCurrent(keeper: Keeper, { once, interval, log, signal }: AgentOptions): Promise<void> {
+async function keepCurrent(
+  keeper: Keeper,
+  { once, interval, log, signal }: AgentOptions,
+  answered: () => void,
+): Promise<void> {
   const giveUpAt = Date.now() + PENDING_LIMIT;
   for (let failures = 0, waits = 0; ;) {
     let delay = interval;
     try {
       const { state, message } = await keeper.sync();
+      answered();
       [failures, waits] = [0, state === "pending" ? waits + 1 : 0];
       if (once && waits > 0 && Date.now() >= giveUpAt)
         throw new Failure("Pending", `no bundle yet: ${message}`);

@@ -14,6 +14,7 @@ import {
   type Request,
 } from "../protocol.ts";
 import { publicKeysOf, type Keyring } from "./keyring.ts";
+import type { Settings } from "./settings.ts";
 
 const TIME_LIMIT = 20 * SECOND;
 
@@ -32,9 +33,9 @@ export class EnrollClient {
   #clockOffset = 0;
   #lastTime = 0;
 
-  constructor(keyring: Keyring, signal: AbortSignal) {
+  constructor(keyring: Keyring, { url = "", ca }: Pick<Settings, "url" | "ca">, signal: AbortSignal) {
     this.#keyring = keyring;
-    this.#endpoint = openEndpoint(keyring.url, "--url", { ca: keyring.ca });
+    this.#endpoint = openEndpoint(url, "--url", { ca });
     this.#signal = signal;
   }
 
@@ -75,7 +76,7 @@ export class EnrollClient {
     if (status !== 200)
       throw new Failure(
         "ServerError",
-        `${this.#keyring.url} answered ${status}${typeof message === "string" ? `: ${message}` : ""}`,
+        `${this.#endpoint.url.href} answered ${status}${typeof message === "string" ? `: ${message}` : ""}`,
       );
     const answer = Answer.safeParse(json).data;
     const bundle = answer?.sealed ? await openBundle(answer.sealed, replyKey) : undefined;
@@ -86,7 +87,7 @@ export class EnrollClient {
   #badReply(): Failure {
     return new Failure(
       "BadReply",
-      `${this.#keyring.url} gave a reply that is damaged, or not meshwarden's: check --url`,
+      `${this.#endpoint.url.href} gave a reply that is damaged, or not meshwarden's: check --url`,
     );
   }
 }

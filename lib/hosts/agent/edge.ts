@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { mkdirSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { writeWhole } from "../../common/files.ts";
 import { affectedUnits, EDGE_TARGET, relocate } from "../../edge/folder.ts";
@@ -24,6 +24,30 @@ function checkCertificate(files: FileSet, name: string, now: number): void {
 
 export function edgeRole({ folder, system, unitFolder }: Site): Role {
   const unitsOf: Role["unitsOf"] = (files) => namesIn(files, /\.service$/);
+  // A link, as `systemctl link` makes, would lead on to a file of another name, which systemd takes for an alias.
+  const isInstalled = () => !!lstatSync(join(unitFolder, EDGE_TARGET), { throwIfNoEntry: false })?.isFile();
+
+  async function reload(former: FileSet | undefined, after: FileSet): Promise<void> {
+    const before = (isInstalled() && former) || {};
+    const gone = namesIn(before, UNIT).filter((name) => !after[name]);
+    const changed = namesIn(after, UNIT).filter((name) => !before[name]?.equals(after[name] as Buffer));
+    if (gone.length > 0) await system.attempt(["systemctl", "stop", "--", ...gone]);
+    for (const name of [...gone, ...changed]) rmSync(join(unitFolder, name), { force: true });
+    mkdirSync(unitFolder, { recursive: true });
+    for (const name of changed) writeWhole(join(unitFolder, name), after[name] ?? "", 0o644);
+    if (gone.length + changed.length > 0) await system.run(["systemctl", "daemon-reload"]);
+    if (before[EDGE_TARGET]) return system.control("restart", affectedUnits(before, after));
+    await system.run(["systemctl", "enable", "--", EDGE_TARGET]);
+    // Units that were started by hand may run on older files.
+    await system.run([
+      "systemctl",
+      former?.[EDGE_TARGET] ? "restart" : "start",
+      "--no-block",
+      "--",
+      EDGE_TARGET,
+    ]);
+  }
+
   return {
     prepare(bundle, now) {
       const target = bundle[EDGE_TARGET]?.toString() ?? "";
@@ -38,18 +62,9 @@ export function edgeRole({ folder, system, unitFolder }: Site): Role {
       return relocate(bundle, folder);
     },
     needsRestart: () => true,
-    async reload(before = {}, after) {
-      const gone = namesIn(before, UNIT).filter((name) => !after[name]);
-      const changed = namesIn(after, UNIT).filter((name) => !before[name]?.equals(after[name] as Buffer));
-      if (gone.length > 0) await system.attempt(["systemctl", "stop", "--", ...gone]);
-      for (const name of gone) rmSync(join(unitFolder, name), { force: true });
-      mkdirSync(unitFolder, { recursive: true });
-      // Copies, because systemd takes a link to a file of another name for an alias.
-      for (const name of namesIn(after, UNIT)) writeWhole(join(unitFolder, name), after[name] ?? "", 0o644);
-      if (gone.length + changed.length > 0) await system.run(["systemctl", "daemon-reload"]);
-      if (before[EDGE_TARGET]) return system.control("restart", affectedUnits(before, after));
-      await system.run(["systemctl", "enable", "--", EDGE_TARGET]);
-      await system.run(["systemctl", "start", "--no-block", "--", EDGE_TARGET]);
+    reload,
+    async resume(files) {
+      if (!isInstalled()) await reload({}, files);
     },
     unitsOf,
   };

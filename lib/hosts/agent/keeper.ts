@@ -53,7 +53,9 @@ export class Keeper {
     const { bundle, time } = reply;
     if (bundle) {
       await this.#guarded(bundle.version, () => this.#install(bundle, time));
-      await ask();
+      await ask().catch((error) =>
+        this.#parts.log.warn("could not report; the next poll will", describeError(error)),
+      );
     }
     return reply;
   }
@@ -79,7 +81,7 @@ export class Keeper {
     if (current.id === loaded?.id) return;
     const changed = changedFiles(loaded?.files ?? {}, current.files);
     try {
-      if (changed.length > 0) await role.reload(loaded?.files, current.files);
+      await (changed.length > 0 ? role.reload(loaded?.files, current.files) : role.resume?.(current.files));
     } catch (error) {
       if (!loaded) throw error;
       shelf.show(loaded);

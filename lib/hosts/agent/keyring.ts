@@ -1,6 +1,7 @@
 // The agent's own keys, which never leave its folder.
 import { renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { sameJson } from "../../common/collections.ts";
 import { sha256 } from "../../common/digest.ts";
 import { Failure } from "../../common/errors.ts";
 import { readIfPresent, writePrivate } from "../../common/files.ts";
@@ -11,12 +12,7 @@ import { newJwk, type Host, type Join, type PrivateJwk } from "../protocol.ts";
 
 const FORMAT = 1;
 
-export interface Server {
-  readonly url: string;
-  readonly ca?: string;
-}
-
-export interface Keyring extends Server {
+export interface Keyring {
   readonly format: number;
   readonly host: Host;
   readonly codeHash: string;
@@ -46,15 +42,19 @@ export class Keyrings {
   }
 
   /** Makes new keys for a code that is new to this folder. Giving the same code again is harmless. */
-  offer(server: Server, { host, secret }: { host: Host; secret: string }): void {
+  offer({ host, secret }: { host: Host; secret: string }): void {
     const codeHash = sha256(secret);
     const { enrolled, candidate } = this;
-    if (enrolled && enrolled.host.kind !== host.kind)
+    if (enrolled && !sameJson(enrolled.host, host)) {
+      const [ours, theirs] = [enrolled.host, host].map(
+        ({ kind, namespace, name }) => `${kind} ${namespace}/${name}`,
+      );
       throw new Failure(
         "BadFlag",
-        `--dir: holds the files of ${enrolled.host.kind} ${enrolled.host.name}: choose another folder`,
+        `--code: is for ${theirs}, but this folder is ${ours}: if that is meant, delete ${this.#enrolled}`,
       );
-    if (enrolled?.codeHash === codeHash) return;
+    }
+    if ([enrolled, candidate].some((known) => known?.codeHash === codeHash)) return;
     const [Curve25519 = "", P256 = ""] = (["Curve25519", "P256"] as const).map(
       (curve) => generateHostKey(curve).privatePem,
     );
@@ -66,12 +66,7 @@ export class Keyrings {
       signingKey: newJwk(),
       keys: { Curve25519, P256, WireGuard: randomKey() },
     };
-    write(this.#candidate, { ...(candidate?.codeHash === codeHash ? candidate : fresh), ...server });
-  }
-
-  moveTo(server: Server): void {
-    const { enrolled } = this;
-    if (enrolled) write(this.#enrolled, { ...enrolled, ...server });
+    write(this.#candidate, fresh);
   }
 
   accept(candidate: Keyring): void {

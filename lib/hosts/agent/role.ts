@@ -1,17 +1,15 @@
 import { Failure } from "../../common/errors.ts";
 import type { AgentReport } from "../status.ts";
 import type { Keyring } from "./keyring.ts";
+import type { Settings } from "./settings.ts";
 import type { FileSet } from "./shelf.ts";
 import type { System } from "./system.ts";
 
-export interface Site {
+export interface Site extends Settings {
   /** Absolute. */
   readonly folder: string;
   readonly keyring: Keyring;
   readonly system: System;
-  readonly unit: string;
-  readonly unitFolder: string;
-  readonly interfaceName: string;
 }
 
 /** What the agent does for one kind of host. */
@@ -22,7 +20,7 @@ export interface Role {
   needsRestart(before: FileSet, after: FileSet): boolean;
   /** Makes the host run on `after`, which is in place. Without `before`, nothing runs yet. */
   reload(before: FileSet | undefined, after: FileSet): Promise<void>;
-  /** Starts what a reboot has stopped, if nothing else does. */
+  /** Starts what is not running though its files have not changed, as after a reboot. */
   resume?(files: FileSet): Promise<void>;
   /** The units that should be running. */
   unitsOf(files: FileSet): string[];

@@ -147,7 +147,7 @@ function linkAt(path: string): string | undefined {
 }
 
 /** Makes or replaces a link in one step. False if it was so already. */
-export function link(target: string, path: string): boolean {
+function link(target: string, path: string): boolean {
   if (linkAt(path) === target) return false;
   const draft = `${path}.draft`;
   rmSync(draft, { force: true });

@@ -8,9 +8,11 @@ import { prefixesIn, RULES_FILE, valueIn } from "../../wireguard/render.ts";
 import { CONFIG_FILE } from "../../wireguard/schema.ts";
 import { relayAddress } from "../../wireguard/settings.ts";
 import { badBundle, requireFiles, textOf, type Role, type Site } from "./role.ts";
-import { link, STATE_FOLDER, type FileSet } from "./shelf.ts";
+import { STATE_FOLDER, type FileSet } from "./shelf.ts";
 
 const DISCARD_PORT = 9;
+/** Above what a host's own networks get, so that a site with the same range does not take one away. */
+const ROUTE_METRIC = 4096;
 // wg-quick runs hooks such as PostUp as root, so nothing else gets through.
 const LINE =
   /^(|\[(Interface|Peer)\]|(PrivateKey|Address|ListenPort|PublicKey|PresharedKey|Endpoint|AllowedIPs|PersistentKeepalive) = [\w+/=.,:[\] -]+)$/;
@@ -60,35 +62,39 @@ export function wireguardRole({ folder, keyring, system, interfaceName: name }: 
   const needsRestart: Role["needsRestart"] = (before, after) =>
     valueIn(configIn(before), "Address") !== valueIn(configIn(after), "Address");
 
-  async function restart(): Promise<void> {
-    if (await isUp()) await system.run(["ip", "link", "delete", "dev", name]);
-    // wg-quick names the interface after the file.
+  /** wg-quick names the interface after the file. */
+  async function runOn(config: string, command: readonly string[]): Promise<void> {
     const path = join(folder, STATE_FOLDER, `${name}.conf`);
-    link(join("..", CONFIG_FILE), path);
-    await system.run(["wg-quick", "up", path]);
+    writePrivate(path, config);
+    await system.run([...command, path]).finally(() => rmSync(path));
+  }
+
+  async function restart(files: FileSet): Promise<void> {
+    if (await isUp()) await system.run(["ip", "link", "delete", "dev", name]);
+    await runOn(configIn(files).replace("[Interface]\n", "[Interface]\nTable = off\n"), ["wg-quick", "up"]);
   }
 
   async function update(before: FileSet, after: FileSet): Promise<void> {
-    const path = join(folder, STATE_FOLDER, "syncconf");
     const [had = [], has = []] = [before, after].map((files) => configIn(files).trim().split("\n\n"));
     const [old, kept] = [new Set(had), new Set(has)];
     // Under syncconf wireguard-go rebinds its port, and can drop a packet. New peers alone need no more than adding.
     const onlyAdds = had.every((section) => kept.has(section));
     const sections = onlyAdds ? has.filter((section) => !old.has(section)) : has;
-    writePrivate(path, `${sections.join("\n\n").replace(/^Address = .*\n?/m, "")}\n`);
-    await system.run(["wg", onlyAdds ? "addconf" : "syncconf", name, path]).finally(() => rmSync(path));
+    const config = `${sections.join("\n\n").replace(/^Address = .*\n?/m, "")}\n`;
+    await runOn(config, ["wg", onlyAdds ? "addconf" : "syncconf", name]);
     const wanted = new Set(routesIn(after));
     for (const route of routesIn(before))
       if (!wanted.has(route)) await system.attempt(["ip", "route", "delete", route, "dev", name]);
-    await system.run(["ip", "-batch", "-"], {
-      input: [...wanted].map((route) => `route replace ${route} dev ${name}\n`).join(""),
-    });
   }
 
   async function reload(before: FileSet | undefined, after: FileSet): Promise<void> {
     // The rules go first, so that no peer is ever on the relay without them.
     if (after[RULES_FILE]) await system.run(["nft", "-f", join(folder, RULES_FILE)]);
-    await (before && !needsRestart(before, after) && (await isUp()) ? update(before, after) : restart());
+    await (before && !needsRestart(before, after) && (await isUp()) ? update(before, after) : restart(after));
+    const routes = routesIn(after).map(
+      (route) => `route replace ${route} dev ${name} metric ${ROUTE_METRIC}\n`,
+    );
+    await system.run(["ip", "-batch", "-"], { input: routes.join("") });
     const [own] = addressesIn(after);
     if (own && !isRelay) await nudge(own);
   }

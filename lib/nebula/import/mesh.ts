@@ -3,7 +3,7 @@ import { createPublicKey } from "node:crypto";
 import { covers, formatAddress, formatPrefix, networkOf, type Prefix } from "../../addresses/ip.ts";
 import { groupBy, uniqueBy } from "../../common/collections.ts";
 import { BadValue, quote } from "../../common/fields.ts";
-import { timestamp } from "../../common/time.ts";
+import { DAY, timestamp } from "../../common/time.ts";
 import { checkObject } from "../../reconcile/kind.ts";
 import { isSelfSigned, isSignedBy, readCertificates } from "../cert/certificate.ts";
 import { publicPem, rawPublicKey } from "../cert/keys.ts";
@@ -13,6 +13,8 @@ import { allowanceOf } from "../policy.ts";
 import { rotationTime } from "../rotation.ts";
 import { nebulaCA, nebulaNode, type NebulaCA, type NebulaNode } from "../schema.ts";
 import type { CAKey } from "./ca-key.ts";
+
+const NOTICE = 90 * DAY;
 
 export interface TextFile {
   readonly path: string;
@@ -97,8 +99,8 @@ export function describeMesh(
     networks: networks.map(networkOf).map(formatPrefix),
     version: certificate.version,
     curve: certificate.curve,
-    // A rotation that began at once would outrun hosts that do not fetch their files yet.
-    ...(now >= rotationTime(certificate) ? { autoRotate: false } : {}),
+    // A rotation that began soon would outrun hosts that do not fetch their files yet.
+    ...(now + NOTICE >= rotationTime(certificate) ? { autoRotate: false } : {}),
   };
   const ca = { metadata: { namespace, name }, spec };
   const { problem } = checkObject(nebulaCA, ca);
@@ -106,12 +108,13 @@ export function describeMesh(
   return { mesh: { ca, certificate, key, hosts }, problems };
 }
 
-/** The CA's own file is passed over, as `*.crt` takes it in. */
+/** The CA's own certificate is passed over, as `*.crt` takes it in. */
 function certificatesIn({ path, text }: TextFile, ca: Certificate, now: number): Found[] {
   const all = readCertificates(text);
-  if (all.some((one) => one?.fingerprint === ca.fingerprint)) return [];
   if (all.length === 0) all.push(undefined);
-  return all.map((certificate) => {
+  const hasOurs = all.some((one) => one?.fingerprint === ca.fingerprint);
+  const hosts = all.filter((one) => !(hasOurs && one?.isCA));
+  return hosts.map((certificate) => {
     if (!certificate || certificate.isCA)
       throw new BadValue("is not a Nebula host certificate: leave it out");
     if (!isSignedBy(certificate, ca)) throw new BadValue("is not signed by this CA: leave it out");
@@ -149,7 +152,7 @@ function hostOf(
     networks.some((network) => !own.includes(formatPrefix(network)));
   if (certificates.some(isAnother))
     throw new BadValue(
-      `would all be NebulaNode ${metadata.name}, but differ in name, key or address: leave out all but one`,
+      `would all be NebulaNode ${metadata.name}, but differ in name, key or address: leave out all but one, and block the others in a file of your own on each host`,
     );
   if (certificates.length > MAX_CERTIFICATES / 2)
     throw new BadValue(`are too many for one host: give at most ${MAX_CERTIFICATES / 2}`);

@@ -77,7 +77,7 @@ async function clashOfCA(
   if (
     authority
       ? ![authority.newest, authority.former].some((one) => one?.fingerprint === certificate.fingerprint)
-      : standing
+      : standing && standing.status?.fingerprint !== certificate.fingerprint
   )
     return taken;
   const checked = standing && checkObject(nebulaCA, standing);
@@ -122,7 +122,7 @@ async function clashOfHost(
     if (holder !== name)
       return `${formatAddress(network)} is, or was, held by NebulaNode ${holder}: leave the file out`;
     if (pool.length > 0 && !pool.some((limit) => covers(limit, network)))
-      return `${formatAddress(network)} is outside spec.networks of NebulaCA ${ca.metadata.name}: leave the file out`;
+      return `${formatAddress(network)} is outside spec.networks of NebulaCA ${ca.metadata.name}: add its network there, with a new spec.rotation`;
   }
   const output = bundleOutput(standing ?? node);
   return refuseForeign(output, await kube.get<DataObject>(output.resource, output))?.message;
