@@ -13,27 +13,29 @@ const DEFAULT_LIMIT = 4;
 /** The build in progress for this address. Undefined if the active one serves it. */
 export async function buildFor(
   cloud: Cloud,
-  { oci }: WANSpec,
+  spec: WANSpec,
   address: string,
 ): Promise<Found | Halt | undefined> {
   const { link } = cloud;
+  const place = await cloud.placeOf(spec);
   const usable = async (slot: "active" | "next") => {
     const build = link.ledger[slot];
-    const found = build?.address === address && isAt(build, oci) && (await cloud.track(slot, build));
+    const found = build?.address === address && isAt(build, place) && (await cloud.track(slot, build));
     return found && !isLost(found.build, link.pass.now()) ? found : undefined;
   };
   if (await usable("active")) {
     await link.save({ ...withNext(link.ledger), candidate: undefined });
     return undefined;
   }
-  const next = (await usable("next")) ?? (await begin(cloud, oci, address));
+  const next = (await usable("next")) ?? (await begin(cloud, spec, address));
   if (next instanceof Halt || next.connection || next.build.missingSince !== undefined) return next;
-  return (await noRoom(cloud, oci)) ?? make(cloud, next.build, oci.staticRoutes.map(formatPrefix));
+  return (await noRoom(cloud, place)) ?? make(cloud, next.build, spec.oci.staticRoutes.map(formatPrefix));
 }
 
-async function begin(cloud: Cloud, place: Place, address: string): Promise<Found | Halt> {
+async function begin(cloud: Cloud, spec: WANSpec, address: string): Promise<Found | Halt> {
   const { link } = cloud;
-  const stray = (await cloud.strays(place)).find(
+  const place = await cloud.placeOf(spec);
+  const stray = (await cloud.strays(spec)).find(
     (build) => build.connectionId && build.address === address && isAt(build, place),
   );
   const full = stray ? undefined : await noRoom(cloud, place);
@@ -58,7 +60,7 @@ async function spareCpe(cloud: Cloud, place: Place, address: string): Promise<st
 
 /** The limit is the region's, so OCI may still refuse for what other compartments hold. */
 async function noRoom(cloud: Cloud, place: Place): Promise<Halt | undefined> {
-  const { connectionLimit = DEFAULT_LIMIT } = (await cloud.client(place)).account;
+  const { connectionLimit = DEFAULT_LIMIT } = await cloud.account(place);
   const count = (await cloud.list(CONNECTIONS, place)).filter((each) => !isGone(each)).length;
   if (count < connectionLimit) return undefined;
   const fix =
@@ -88,7 +90,7 @@ async function create<T>(
 ): Promise<T | undefined> {
   const token = `${build.id}-${collection.path.slice(1)}`;
   try {
-    return await cloud.write(build, "create", `${collection.noun} for ${build.address}`, (client) =>
+    return await cloud.write(build, "create", collection, (client) =>
       client.create(collection, request, token),
     );
   } catch (error) {

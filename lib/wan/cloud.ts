@@ -5,7 +5,7 @@ import { Refused } from "../common/errors.ts";
 import { stalled, stallIfRefused, waiting, type Halt } from "../reconcile/outcome.ts";
 import { readCredentials } from "../vault/credentials.ts";
 import { credentialsPath } from "../vault/paths.ts";
-import { OCICredentials } from "./credentials.ts";
+import { OCICredentials, type OCIAccount } from "./credentials.ts";
 import { buildsOf, type Build, type Place, type Slot } from "./ledger.ts";
 import type { Link } from "./link.ts";
 import {
@@ -21,6 +21,7 @@ import {
   type Tunnel,
 } from "./oci/client.ts";
 import { BUILD_TAG, OWNER_TAG, ownerTagOf } from "./oci/requests.ts";
+import type { WANSpec } from "./schema.ts";
 
 export interface Found {
   readonly build: Build;
@@ -40,23 +41,37 @@ export function isPartOf(
   return build[field] ? build[field] === id : freeformTags?.[BUILD_TAG] === build.id;
 }
 
+const listingKey = ({ path }: Collection<unknown>, { credentials, region, compartmentId }: Place) =>
+  `${credentials} ${region} ${compartmentId} ${path}`;
+
 export class Cloud {
   readonly link: Link;
-  readonly #clients = new Map<string, Promise<OCIClient>>();
+  readonly #accounts = new Map<string, Promise<OCIAccount>>();
   readonly #listings = new Map<string, Promise<unknown>>();
 
   constructor(link: Link) {
     this.link = link;
   }
 
-  client({ credentials }: Place): Promise<OCIClient> {
-    return remember(this.#clients, credentials, async () => {
+  account({ credentials }: Place): Promise<OCIAccount> {
+    return remember(this.#accounts, credentials, async () => {
       const { pass, cluster, namespace } = this.link;
       const path = credentialsPath(cluster, namespace, credentials);
       const account = await readCredentials(pass.vault, path, OCICredentials, "spec.oci.credentials");
       if (account.problem !== undefined) throw new Refused(account.reason, account.problem);
-      return new OCIClient(account.value, pass.signal);
+      return account.value;
     });
+  }
+
+  async client(place: Place): Promise<OCIClient> {
+    const account = await this.account(place);
+    return new OCIClient({ ...account, region: place.region ?? account.region }, this.link.pass.signal);
+  }
+
+  /** Where a spec wants its build. */
+  async placeOf({ oci: { credentials, compartmentId, drgId } }: WANSpec): Promise<Place> {
+    const place = { credentials, compartmentId, drgId };
+    return { ...place, region: (await this.account(place)).region };
   }
 
   owns({ freeformTags }: Tagged): boolean {
@@ -65,8 +80,9 @@ export class Cloud {
 
   /** Everyone's, in the compartment. */
   list<T>(collection: Collection<T>, place: Place): Promise<T[]> {
-    const key = `${place.credentials} ${place.compartmentId} ${collection.path}`;
-    return this.#kept(key, async () => (await this.client(place)).list(collection, place.compartmentId));
+    return this.#kept(listingKey(collection, place), async () =>
+      (await this.client(place)).list(collection, place.compartmentId),
+    );
   }
 
   tunnels(place: Place, { id }: Connection): Promise<Tunnel[]> {
@@ -77,15 +93,17 @@ export class Cloud {
     return remember(this.#listings, key, read) as Promise<T>;
   }
 
-  /** Like the link's `write`. What was listed before it is not trusted afterwards. */
+  /** Like the link's `write`. The collection is listed anew afterwards. */
   async write<T>(
-    place: Place,
+    build: Build,
     action: string,
-    what: string,
+    collection: Collection<unknown>,
     act: (client: OCIClient) => Promise<T>,
   ): Promise<T | undefined> {
-    const client = await this.client(place);
-    return this.link.write(action, what, () => act(client).finally(() => this.#listings.clear()));
+    const client = await this.client(build);
+    return this.link.write(action, `${collection.noun} for ${build.address}`, () =>
+      act(client).finally(() => this.#listings.delete(listingKey(collection, build))),
+    );
   }
 
   /** A part is left out only if a whole listing lacks it and it cannot be read either, or if it has lost our tag. */
@@ -116,7 +134,8 @@ export class Cloud {
   }
 
   /** What has our tag but is not in the ledger, as after Vault was restored from an older backup. */
-  async strays(place: Place): Promise<Build[]> {
+  async strays(spec: WANSpec): Promise<Build[]> {
+    const place = await this.placeOf(spec);
     const known = buildsOf(this.link.ledger);
     const unknown = (field: "cpeId" | "connectionId") => (resource: Tagged) =>
       this.owns(resource) && !known.some((build) => isPartOf(build, field, resource));
@@ -135,8 +154,8 @@ export class Cloud {
     ];
   }
 
-  newBuild({ credentials, compartmentId, drgId }: Place, address: string): Build {
-    return { id: randomUUID(), address, credentials, compartmentId, drgId, startedAt: this.link.pass.now() };
+  newBuild(place: Place, address: string): Build {
+    return { ...place, id: randomUUID(), address, startedAt: this.link.pass.now() };
   }
 }
 

@@ -9,6 +9,8 @@ export interface Place {
   readonly credentials: string;
   readonly compartmentId: string;
   readonly drgId: string;
+  /** Left out, the credentials' own. A build keeps its region, so that it is still found after that changes. */
+  readonly region?: string;
 }
 
 /** A CPE and its connection. It is recorded before either is made. */
@@ -65,8 +67,10 @@ export function settle(ledger: Ledger, reading: Reading, hold: number, now: numb
     : { candidate, settlesAt: since + hold };
 }
 
-export function isAt(build: Place | undefined, { compartmentId, drgId }: Place): boolean {
-  return build?.compartmentId === compartmentId && build.drgId === drgId;
+export function isAt(build: Place | undefined, { compartmentId, drgId, region }: Place): boolean {
+  return (
+    build?.compartmentId === compartmentId && build.drgId === drgId && (!region || build.region === region)
+  );
 }
 
 export function isLost({ missingSince }: Build, now: number): boolean {

@@ -18,6 +18,7 @@ export class Link {
   readonly object: WANLink;
   #ledger = EMPTY_LEDGER;
   #version = 0;
+  #hasSaved = false;
 
   private constructor(pass: Pass, object: WANLink) {
     this.pass = pass;
@@ -50,9 +51,11 @@ export class Link {
     const ledger = { ...this.#ledger, ...changes };
     if (sameJson(ledger, this.#ledger)) return;
     if (!this.pass.dryRun) {
-      await confirm(this.pass, wanLink, itemOf(this.object));
+      // The object may come from an old listing. After that, check-and-set tells of any pass that saw a newer one.
+      if (!this.#hasSaved) await confirm(this.pass, wanLink, itemOf(this.object));
       await writeRecord(this.pass.vault, this.#path, ledger, this.#version);
       this.#version++;
+      this.#hasSaved = true;
     }
     this.#ledger = ledger;
   }

@@ -59,20 +59,26 @@ export async function keepLogin(link: Link): Promise<Halt | undefined> {
   return undefined;
 }
 
+/** The login comes first, so that no report follows the last one. */
+async function heldRecords(link: Link): Promise<("login" | "report")[]> {
+  const records = ["login", "report"] as const;
+  const held = await Promise.all(
+    records.map((record) => readVersion(link.pass.vault, recordPath(link, record))),
+  );
+  return records.filter((_, index) => held[index]);
+}
+
 /** For a link that no longer uses dyndns. */
 export async function dropLogin(link: Link): Promise<void> {
-  if (!(await readVersion(link.pass.vault, recordPath(link, "login")))) return;
+  if ((await heldRecords(link)).length === 0) return;
   await link.confirm();
   await removeOutput(link.pass, outputOf(link), "SourceChanged");
   await revokeLogin(link);
 }
 
 export async function revokeLogin(link: Link): Promise<void> {
-  const { vault } = link.pass;
-  // The login goes last, as it is what tells a later pass that there is something to remove.
-  for (const record of ["report", "login"] as const) {
-    const path = recordPath(link, record);
-    if (await readVersion(vault, path))
-      await link.write("delete", `dyndns ${record}`, () => destroyRecord(vault, path));
-  }
+  for (const record of await heldRecords(link))
+    await link.write("delete", `dyndns ${record}`, () =>
+      destroyRecord(link.pass.vault, recordPath(link, record)),
+    );
 }

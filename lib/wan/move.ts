@@ -33,10 +33,11 @@ export async function advance(
   const [moving, files] = moved instanceof Halt ? [moved] : [undefined, moved];
   const serving = await (files ? announce(link, spec, files) : serve(cloud, spec, seen)).catch(haltIfRefused);
   const halt = moving ?? serving;
-  if (settled && !halt)
-    await link.save({ retired: [...link.ledger.retired, ...(await cloud.strays(spec.oci))] });
+  if (settled && !halt) await link.save({ retired: [...link.ledger.retired, ...(await cloud.strays(spec))] });
   const before = link.ledger.retired.length;
   const cleanup = await tearDown(cloud);
+  if (cleanup?.state === "stalled")
+    link.pass.log.warn(cleanup.message, { namespace: link.namespace, name: link.name });
   const shrank = link.ledger.active && link.ledger.retired.length < before;
   const narrowing = shrank ? await allow(link, spec.cidrGroup) : undefined;
   return { halt: halt ?? narrowing, cleanup };
@@ -45,7 +46,7 @@ export async function advance(
 /** What a tenant may touch outside its namespace comes with its credentials, never from a spec. */
 async function vet(cloud: Cloud, { oci, cidrGroup, gateway }: WANSpec): Promise<Halt | undefined> {
   const { cluster, namespace } = cloud.link;
-  const { cidrGroups = [], gatewayNamespaces = [] } = (await cloud.client(oci)).account;
+  const { cidrGroups = [], gatewayNamespaces = [] } = await cloud.account(oci);
   const record = `the Vault record ${credentialsPath(cluster, namespace, oci.credentials)}`;
   if (cidrGroup && !cidrGroups.includes(cidrGroup)) {
     const problem = `${cidrGroup} is not among the cidrGroups in ${record}`;

@@ -1,6 +1,6 @@
 import type { Reconciler } from "../reconcile/converge.ts";
 import { checkObject } from "../reconcile/kind.ts";
-import { stalled, UNCHANGED, type Outcome } from "../reconcile/outcome.ts";
+import { Halt, stalled, UNCHANGED, type Outcome } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { Cloud, haltIfRefused } from "./cloud.ts";
 import { settle } from "./ledger.ts";
@@ -49,10 +49,8 @@ async function reconcileLink(link: Link, spec: WANSpec, note: (look: Look) => vo
 
   const cloud = new Cloud(link);
   const progress = await advance(cloud, spec, { seen: usableAddress(reading), settled: settling.settled });
-  const tunnels = await tunnelStates(cloud).catch((error) => {
-    haltIfRefused(error);
-    return link.object.status?.tunnels ?? [];
-  });
+  const states = await tunnelStates(cloud).catch(haltIfRefused);
+  const tunnels = states instanceof Halt ? (link.object.status?.tunnels ?? []) : states;
   const underway = [progress.halt, progress.cleanup].some((halt) => halt?.state === "waiting");
   note({ ...look, busy: underway || !!settling.settlesAt });
   return outcomeOf(link, spec, { ...settling, ...progress, reading, tunnels });

@@ -9,26 +9,29 @@ import { withdrawFiles } from "./publish.ts";
 import { wanLink, type WANSpec } from "./schema.ts";
 import { tearDown } from "./teardown.ts";
 
-/** Goes by the ledger, so it needs no valid spec. The Secret goes with its owner. */
+/** Goes by the ledger, and by the spec too if that is valid. The Secret goes with its owner. */
 export async function removeLink(link: Link): Promise<Outcome> {
   const checked = checkObject(wanLink, link.object);
+  const spec = checked.problem === undefined ? checked.value : undefined;
   const cloud = new Cloud(link);
   await revokeLogin(link);
-  for (const path of link.ledger.paths) await withdrawFiles(link, path);
+  for (const path of new Set([...link.ledger.paths, spec?.publishTo]))
+    if (path) await withdrawFiles(link, path);
   const retired = buildsOf(link.ledger);
   await link.save(released({ ...link.ledger, active: undefined, next: undefined, retired }));
-  if (checked.problem === undefined) await retireStrays(cloud, checked.value);
+  if (spec) await retireStrays(cloud, spec);
   const left = await tearDown(cloud);
-  for (const group of link.ledger.groups) await disallow(link, group);
+  for (const group of new Set([...link.ledger.groups, spec?.cidrGroup]))
+    if (group) await disallow(link, group);
   if (left) return left.with({ status: { step: left.reason } });
   await link.forget();
   return ready("Removed", "all that the link made is gone");
 }
 
-async function retireStrays(cloud: Cloud, { oci }: WANSpec): Promise<void> {
+async function retireStrays(cloud: Cloud, spec: WANSpec): Promise<void> {
   const { link } = cloud;
   // A link whose credentials never worked must still be able to go. For any other, tearing down reports the fault.
-  const strays = await cloud.strays(oci).catch(() => []);
+  const strays = await cloud.strays(spec).catch(() => []);
   link.pass.signal.throwIfAborted();
-  await link.save(following({ ...link.ledger, retired: [...link.ledger.retired, ...strays] }, oci));
+  await link.save(following({ ...link.ledger, retired: [...link.ledger.retired, ...strays] }, spec.oci));
 }

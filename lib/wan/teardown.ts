@@ -59,7 +59,7 @@ async function remove<T extends Tagged>(
 ): Promise<boolean> {
   const current = await (await cloud.client(build)).get(collection, id).catch(tolerating(404));
   if (!current || !cloud.owns(current.value)) return false;
-  const deleting = cloud.write(build, "delete", `${collection.noun} for ${build.address}`, (client) =>
+  const deleting = cloud.write(build, "delete", collection, (client) =>
     client.delete(collection, id, current.etag),
   );
   // It is still being provisioned, or another pass was first.

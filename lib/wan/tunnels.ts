@@ -52,7 +52,7 @@ async function withRoutes(
   const { value, etag } = await (await cloud.client(build)).get(CONNECTIONS, listed.id);
   if (!cloud.owns(value)) throw new Conflict(`IPSec connection ${value.id} lost its tag meanwhile`);
   if (hasThem(value)) return value;
-  const updated = await cloud.write(build, "update", `routes for ${build.address}`, (client) =>
+  const updated = await cloud.write(build, "update", CONNECTIONS, (client) =>
     client.update(CONNECTIONS, value.id, etag, { staticRoutes }),
   );
   return updated ?? value;

@@ -92,7 +92,7 @@ class OCI {
   terminating = 0;
   listingLag = 0;
   limit = 4;
-  pageSize = 2;
+  pageSize = 3;
   /** Stands between a request and its handling, like a worker's. If it throws, the connection is dropped. */
   intercept = (_call, proceed) => proceed();
 
@@ -221,10 +221,10 @@ class OCI {
     const lifecycleState = this.stateOf(connection);
     const ready = lifecycleState === "AVAILABLE";
     if (!tunnelId) {
-      const views = connection.tunnels.map(({ id, vpnIp, status }) => ({
+      const views = connection.tunnels.map(({ id, vpnIp, status, timeStatusUpdated }) => ({
         id,
         lifecycleState,
-        ...(ready && { vpnIp, status }),
+        ...(ready && { vpnIp, status, timeStatusUpdated }),
       }));
       return this.#page(views, query);
     }
@@ -266,7 +266,8 @@ export const ociError = (status, code, message = code) => ({ status, json: { cod
 
 /** `credentials` is the record to store in Vault. */
 export async function ociStandIn(t, now = Date.now) {
-  keys ??= generateKeyPairSync("rsa", { modulusLength: 2048 });
+  // A short key, as the tests sign thousands of requests.
+  keys ??= generateKeyPairSync("rsa", { modulusLength: 1024 });
   const oci = new OCI(now);
   const answer = (request, raw) => {
     try {

@@ -42,6 +42,23 @@ export class WANSpace extends Space {
     return this.cluster.worker({ job: { ...job, run }, ...options });
   }
 
+  /** Without options it goes to a warm instance, which saves the tests a handshake and a login each time. */
+  async sweep(options) {
+    if (options) return super.sweep(options);
+    const report = await (this.warm ??= this.worker())();
+    assert.deepEqual(
+      report.problems.filter(({ state }) => state === "failed"),
+      [],
+    );
+    return report;
+  }
+
+  /** Takes a link away without its finalizer, as a lost cluster does. */
+  async lose(name = "home") {
+    await this.edit(wanLink, name, ({ metadata }) => (metadata.finalizers = []));
+    await this.remove(name);
+  }
+
   /** Its CIDR group is named after the namespace. */
   link(spec = {}, name = "home") {
     const source = { opnsense: { credentials: "firewall" } };
@@ -62,9 +79,9 @@ export class WANSpace extends Space {
     this.firewall.wan = interfaceRow(address);
   }
 
-  /** Sweeps once a minute until the link has no step in progress. */
+  /** Sweeps every 100 s until the link has no step in progress. */
   async finish(options, name = "home") {
-    for (let minute = 0; minute < 20; minute++, this.elapse(60)) {
+    for (let sweeps = 0; sweeps < 15; sweeps++, this.elapse(100)) {
       await this.sweep(options);
       if (!(await this.get(wanLink, name))?.status.step) return;
     }
@@ -170,6 +187,10 @@ export class WANSpace extends Space {
 export async function wanSite(cluster, t, { groups = CIDR_GROUPS, name, beside } = {}) {
   if (groups && !(await cluster.kube.discover(groups))) await installKind(cluster.kube, groups, "Cluster");
   const site = beside ? new WANSpace(cluster, beside.name) : await cluster.space(t, name, WANSpace);
+  // Or every later sweep would have to pass them by.
+  t?.after(async () => {
+    for (const { metadata } of await site.list(wanLink)) await site.lose(metadata.name);
+  });
   Object.assign(site, { groups, oci: await ociStandIn(t, site.now), firewall: await opnsenseStandIn(t, A) });
   await Promise.all([site.ociCredentials(), site.put("credentials", "firewall", site.firewall.credentials)]);
   return site;

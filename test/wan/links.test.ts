@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { CRDS } from "../../lib/connect/crds.ts";
 import { SECRETS, SERVICES } from "../../lib/kube/resources.ts";
 import { runtimeFromEnv } from "../../lib/reconcile/runtime.ts";
@@ -183,6 +184,14 @@ test("the status has each tunnel's state and since when, and Ready does not wait
   assert.ok(Date.parse(up.tunnels[1].since) - Date.parse(down.tunnels[1].since) >= 600_000);
   site.elapse(600);
   await site.assertQuiet();
+
+  // The cloud's own time counts where it gives one, but only for a change of state.
+  const [tunnel] = site.oci.liveConnections()[0].tunnels;
+  Object.assign(tunnel, { status: "DOWN_FOR_MAINTENANCE", timeStatusUpdated: "2026-01-05T21:31:40.123Z" });
+  await site.sweep();
+  assert.equal((await site.status()).tunnels[1].since, "2026-01-05T21:31:40Z");
+  tunnel.timeStatusUpdated = "2026-01-05T21:32:40Z";
+  await site.assertQuiet();
 });
 
 test("bad credentials name the field and the fix, and nothing gives a secret away", async (t) => {
@@ -203,9 +212,9 @@ test("bad credentials name the field and the fix, and nothing gives a secret awa
     [{}, { user: "ocid1.user.oc1..other" }, /401 NotAuthenticated.*check the tenancy/],
     [{ serverName: "localhost" }, {}, /^the tunnels for/],
   ];
-  for (const [firewall, oci, message] of cases) {
+  for (const [ofFirewall, oci, message] of cases) {
     await Promise.all([
-      site.put("credentials", "firewall", { ...credentials, ...firewall }),
+      site.put("credentials", "firewall", Object.assign({ ...credentials }, ofFirewall)),
       site.ociCredentials(oci),
     ]);
     shown.push(await site.sweep(), await site.status());
@@ -356,12 +365,17 @@ test("a short interval probes within the minute, at no cost to the cloud until t
   await site.assertSound(B);
 });
 
-test("the real worker stops waiting at its deadline, and still replies", async (t) => {
+test("the real worker stops waiting when its time is up, and still replies", async (t) => {
   const site = await wanSite(cluster, t);
   await site.link({ interval: "45s" });
-  await site.sweep();
-  const { failed, ready, remaining } = await cluster.worker({ job: wanJob, timeout: 3000 })();
-  assert.deepEqual([failed, ready + remaining], [0, 1]);
+  const deadline = new AbortController();
+  const run = (pass) => wanJob.run({ ...pass, signal: deadline.signal });
+  const replying = cluster.worker({ job: { ...wanJob, run } })();
+  await site.ready("home", wanLink);
+  assert.equal(await Promise.race([replying, sleep(100, "waiting")]), "waiting");
+  deadline.abort();
+  const { failed, ready } = await replying;
+  assert.deepEqual([failed, ready, site.firewall.probes], [0, 1, 1]);
 });
 
 test("a router's report wakes the worker, which waits for the address to settle and then moves", async (t) => {
@@ -384,7 +398,7 @@ test("a router's report wakes the worker, which waits for the address to settle 
   assert.equal(site.oci.writes().length, 2);
 
   // No pass sees C, and B has still not held.
-  for (const myip of [B, C, B]) await report({ myip }).then(() => site.elapse(20));
+  for (const myip of [B, C, B]) await report({ myip }).then(() => site.elapse(16));
   assert.deepEqual([await reasonAfterSweep(site), (await site.status()).step], ["Published", "Settling"]);
   site.onWait = () => {};
   await site.worker()(trigger);
@@ -448,8 +462,7 @@ test("the login survives a restore, is replaced with its Secret, and ends with t
 
   await site.pause();
   await site.edit(SECRETS, "home-dyndns", ({ metadata }) => delete metadata.ownerReferences);
-  await site.edit(wanLink, "home", ({ metadata }) => (metadata.finalizers = []));
-  await site.remove();
+  await site.lose();
   await site.link(DYNDNS);
   await site.pause(false);
   await site.sweep();

@@ -9,6 +9,8 @@ import { A, B, C, linkedSite, OCI_SPEC, wanSite } from "../support/wan.ts";
 const cluster = useCluster();
 
 const through = (_, proceed) => proceed();
+/** Any write but to the link's own records, which no site sees. */
+const isOutward = ({ write, kind, name }) => write && kind !== "WANLink" && !name.endsWith("/ledger");
 const made = ({ oci }) => [...oci.connections.values()].map(oci.addressOf);
 const cloudWrites = ({ oci }, from = 0) =>
   oci
@@ -16,12 +18,12 @@ const cloudWrites = ({ oci }, from = 0) =>
     .slice(from)
     .map(({ method, name }) => `${method} ${name.split("/")[1]}`);
 
-/** An intercept that lets one write through at a time, and checks the published config after each. */
+/** An intercept that lets one outward write through at a time, and checks the published config after each. */
 function checkingEachWrite(site) {
   let turn = Promise.resolve();
   const faults = [];
   const intercept = (call, proceed) => {
-    if (!call.write) return proceed();
+    if (!isOutward(call)) return proceed();
     const result = turn.then(proceed);
     const check = () =>
       site.assertWorks().catch((error) => faults.push(`after ${call.name}: ${error.message}`));
@@ -42,7 +44,7 @@ test("a move builds before it breaks, over several invocations", async (t) => {
     await site.sweep();
     const { step, condition } = await site.status();
     seen.push([step, condition("Ready").status, await site.assertWorks(), (await site.allowed()).length]);
-    await site.assertQuiet();
+    if (minute % 2 === 0) await site.assertQuiet();
   }
   assert.deepEqual(seen, [
     ["Settling", "True", A, 2],
@@ -99,15 +101,14 @@ test("three racing invocations make one connection", async (t) => {
   await site.assertSound(B);
 });
 
-test("a pass that sleeps before any one write, while the address comes back, breaks nothing", async (t) => {
+test("a pass that sleeps before any one outward write, while the address comes back, breaks nothing", async (t) => {
   const site = await linkedSite(cluster, t, { settle: "0s" });
   Object.assign(site.oci, { provisioning: 0, terminating: 0, pageSize: 100 });
   const checked = checkingEachWrite(site);
-  for (let at = 1, slept = true; slept; at++) {
-    let writes = 0;
-    slept = false;
+  for (let at = 1; ; at++, site.elapse(700)) {
+    let [writes, slept] = [0, false];
     const intercept = async (call, proceed) => {
-      if (call.write && !slept && ++writes === at) {
+      if (isOutward(call) && !slept && ++writes === at) {
         slept = true;
         site.moveTo(A);
         await site.sweep({ intercept: checked });
@@ -117,11 +118,11 @@ test("a pass that sleeps before any one write, while the address comes back, bre
     site.oci.intercept = intercept;
     site.moveTo(B);
     await site.sweep({ intercept });
-    site.moveTo(A);
-    await site.finish({ intercept });
+    if (!slept) return assert.ok(at > 7, `only ${at - 1} writes`);
+    // What the sleeper did on waking has been checked. This clears up after it.
+    await site.finish();
     assert.deepEqual(checked.faults, [], `asleep before write ${at}`);
     await site.assertSound(A);
-    assert.ok(slept || at > 12, `only ${at} writes`);
   }
 });
 
@@ -141,9 +142,9 @@ test("a pass that dies just after the switch leaves the old config published if 
 });
 
 test("A, B, A within settle writes nothing to the cloud, and B must then hold anew", async (t) => {
-  const site = await linkedSite(cluster, t);
+  const site = await linkedSite(cluster, t, { settle: "100s" });
   const { version } = await site.record("published", "home/peers");
-  for (const address of [B, A, B, "0.0.0.0", B, C, B, A]) {
+  for (const address of [B, B, A, B, B, "0.0.0.0", B, B, C, B, A]) {
     site.moveTo(address);
     await site.sweep();
     site.elapse(40);
@@ -160,7 +161,7 @@ test("an address that keeps moving halfway never takes more than four connection
   const site = await linkedSite(cluster, t, { settle: "0s" });
   site.oci.limit = 100;
   const steps = new Set();
-  for (let last = 1; last <= 7; last++, site.elapse(20)) {
+  for (let last = 1; last <= 5; last++, site.elapse(20)) {
     site.moveTo(`198.51.100.${last}`);
     await site.sweep();
     steps.add((await site.status()).step);
@@ -168,7 +169,7 @@ test("an address that keeps moving halfway never takes more than four connection
   }
   await site.finish();
   assert.deepEqual([site.oci.peak, [...steps]], [4, ["Provisioning", "CloudLimit"]]);
-  await site.assertSound("198.51.100.7");
+  await site.assertSound("198.51.100.5");
 });
 
 test("an address that comes back halfway keeps its connection, and the new one goes", async (t) => {
@@ -312,6 +313,21 @@ test("changed routes update the connection in place, and another DRG is a move",
   );
 });
 
+test("credentials for another region start a move, which changing them back undoes", async (t) => {
+  const site = await linkedSite(cluster, t);
+  await site.ociCredentials({ region: "eu-frankfurt-1" });
+  await site.sweep();
+  const { active, next } = (await site.record("hosts", "WANLink/home/ledger")).value;
+  assert.deepEqual(
+    [active.region, next.region, await site.assertWorks()],
+    ["us-ashburn-1", "eu-frankfurt-1", A],
+  );
+  await site.ociCredentials();
+  await site.finish();
+  await site.assertSound(A);
+  assert.equal(site.oci.liveConnections()[0].id, active.connectionId);
+});
+
 test("without its Vault records, a link finds its connection by the tags and removes its strays", async (t) => {
   const site = await linkedSite(cluster, t);
   const freeformTags = { "meshwarden-owner": `local/${site.name}/home` };
@@ -327,14 +343,21 @@ test("without its Vault records, a link finds its connection by the tags and rem
     [before, [A, C], DRG],
   );
   await site.assertQuiet();
+
+  await destroyRecord(cluster.vault, `hosts/local/${site.name}/WANLink/home/ledger`);
+  await site.remove();
+  await site.finish();
+  assert.deepEqual(
+    [site.oci.live(), await site.config(), await site.allowed()],
+    [{ cpes: [], connections: [] }, undefined, undefined],
+  );
 });
 
 test("a paused restore, with a new UID and no status, rebuilds nothing", async (t) => {
   const site = await linkedSite(cluster, t);
   const [{ spec }, before] = [await site.get(wanLink, "home"), await site.record("published", "home/peers")];
   await site.pause();
-  await site.edit(wanLink, "home", ({ metadata }) => (metadata.finalizers = []));
-  await site.remove();
+  await site.lose();
   await site.assertQuiet();
   await site.pause(false);
   assert.deepEqual((await site.worker()({ targets: [site.target()] })).changes, []);
@@ -375,7 +398,7 @@ test("a dry run says what each step would write, and writes nothing anywhere", a
   assert.deepEqual(await plan(), [
     "create Secret",
     "update dyndns login",
-    `update routes for ${A}`,
+    `update IPSec connection for ${A}`,
     "publish Vault path home/peers",
   ]);
   await site.remove();

@@ -5,6 +5,8 @@ import * as fc from "fast-check";
 import ipaddr from "ipaddr.js";
 import { DefaultRequestSigner, SimpleAuthenticationDetailsProvider } from "oci-common";
 import { check } from "../../lib/common/fields.ts";
+import { openEndpoint, send } from "../../lib/common/http.ts";
+import { jsonLog } from "../../lib/common/log.ts";
 import { checkObject } from "../../lib/reconcile/kind.ts";
 import { localContext } from "../../lib/server/functions.ts";
 import { OCICredentials } from "../../lib/wan/credentials.ts";
@@ -17,7 +19,6 @@ import { readingOf } from "../../lib/wan/reading.ts";
 import { parseUsername, recordPath, usernameOf } from "../../lib/wan/records.ts";
 import { wanLink } from "../../lib/wan/schema.ts";
 import { nextLook } from "../../lib/wan/watch.ts";
-import { jsonLog } from "../../lib/common/log.ts";
 import { SEEDED } from "../support/basics.ts";
 import { COMPARTMENT, DRG, ociStandIn } from "../support/oci.ts";
 import { interfaceRow } from "../support/opnsense.ts";
@@ -28,6 +29,8 @@ async function signedByOracle({ credentials, url }, method, target, body, date =
   const provider = new SimpleAuthenticationDetailsProvider(tenancy, user, fingerprint, privateKey, null);
   const request = { method, uri: url + target, body, headers: new Headers({ "x-date": date.toUTCString() }) };
   await new DefaultRequestSigner(provider).signHttpRequest(request);
+  // It also adds a date that it does not sign.
+  request.headers.delete("date");
   return Object.fromEntries(request.headers);
 }
 
@@ -56,8 +59,8 @@ test("the OCI stand-in takes the SDK's signature, and refuses what OCI would", a
   const cpe = { compartmentId: COMPARTMENT, ipAddress: A };
   const post = async (sent, date) => {
     const headers = await signedByOracle(oci, "POST", "/20160918/cpes", JSON.stringify(cpe), date);
-    return (await fetch(`${oci.url}/20160918/cpes`, { method: "POST", headers, body: JSON.stringify(sent) }))
-      .status;
+    const request = { method: "POST", path: "/20160918/cpes", headers, body: JSON.stringify(sent) };
+    return (await send(openEndpoint(oci.url, "url"), request)).status;
   };
   assert.deepEqual(
     [await post(cpe), await post({ ...cpe, ipAddress: B }), await post(cpe, new Date(Date.now() - 360_000))],

@@ -82,12 +82,12 @@ interface Call {
 const pathOf = ({ path }: Collection<unknown>, id: string) => `${path}/${encodeURIComponent(id)}`;
 
 export class OCIClient {
-  readonly account: OCIAccount;
+  readonly #account: OCIAccount;
   readonly #endpoint: Endpoint;
   readonly #signal: AbortSignal;
 
   constructor(account: OCIAccount, signal: AbortSignal) {
-    this.account = account;
+    this.#account = account;
     this.#endpoint = endpointAt(
       `${account.endpoint ?? `https://iaas.${account.region}.oraclecloud.com`}/20160918`,
     );
@@ -151,7 +151,7 @@ export class OCIClient {
   async #send({ action, method, path, headers, body: json }: Call): Promise<Reply> {
     const { host, pathname } = this.#endpoint.url;
     const body = json && JSON.stringify(json);
-    const signed = signedHeaders(this.account, { method, host, target: pathname + path, body }, new Date());
+    const signed = signedHeaders(this.#account, { method, host, target: pathname + path, body }, new Date());
     const reply = await send(this.#endpoint, {
       method,
       path,
