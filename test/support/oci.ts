@@ -1,90 +1,27 @@
 // A strict stand-in for the site-to-site part of OCI's Core API. It shares no code with the product's client.
-import { createHash, generateKeyPairSync, randomBytes, verify } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
 import { isIPv4 } from "node:net";
 import { text } from "node:stream/consumers";
+import {
+  apiKey,
+  checkFields,
+  checkRoutes,
+  checkShape,
+  checkSignature,
+  refuse,
+  TUNNEL,
+  USER,
+} from "./oci-checks.ts";
 
 export const COMPARTMENT = "ocid1.compartment.oc1..network";
 export const DRG = "ocid1.drg.oc1.iad.first";
 export const OTHER_DRG = "ocid1.drg.oc1.iad.second";
 
 const MINUTE = 60_000;
-const USER = {
-  tenancy: "ocid1.tenancy.oc1..acme",
-  user: "ocid1.user.oc1..meshwarden",
-  fingerprint: "0a:1b:2c:3d:4e:5f:60:71:82:93:a4:b5:c6:d7:e8:f9",
-  region: "us-ashburn-1",
-};
 const LABELS = ["displayName", "freeformTags", "definedTags"];
 const IDENTITY = ["cpeLocalIdentifier", "cpeLocalIdentifierType"];
-const GROUPS = /^GROUP(2|5|14|19|20|24)$/;
-const TUNNEL = {
-  routing: /^(BGP|STATIC|POLICY)$/,
-  ikeVersion: /^V[12]$/,
-  phaseOneConfig: {
-    isCustomPhaseOneConfig: /^true$/,
-    encryptionAlgorithm: /^AES_(128|192|256)_CBC$/,
-    authenticationAlgorithm: /^(SHA2_384|SHA2_256|SHA1_96)$/,
-    diffieHelmanGroup: GROUPS,
-    lifetimeInSeconds: /^\d+$/,
-  },
-  phaseTwoConfig: {
-    isCustomPhaseTwoConfig: /^true$/,
-    encryptionAlgorithm: /^AES_(128|192|256)_(GCM|CBC)$/,
-    authenticationAlgorithm: /^HMAC_(SHA2_256|SHA1)_128$/,
-    isPfsEnabled: /^(true|false)$/,
-    pfsDhGroup: GROUPS,
-    lifetimeInSeconds: /^\d+$/,
-  },
-};
-
-let keys;
-
-function refuse(status, code, message = code) {
-  throw Object.assign(new Error(message), { status, code });
-}
-
-function checkFields(body, required, optional) {
-  for (const field of required) if (body[field] === undefined) refuse(400, "MissingParameter", field);
-  for (const field of Object.keys(body))
-    if (![...required, ...optional].includes(field))
-      refuse(400, "InvalidParameter", `${field} cannot be set`);
-}
-
-function checkShape(value, shape) {
-  for (const [field, given] of Object.entries(value)) {
-    if (!shape[field] || shape[field].test?.(given) === false) refuse(400, "InvalidParameter", field);
-    if (!shape[field].test) checkShape(given, shape[field]);
-  }
-}
-
-function checkRoutes(routes) {
-  const valid = routes.every((route) => /\/\d\d?$/.test(route) && isIPv4(route.split("/")[0]));
-  if (!valid || routes.length < 1 || routes.length > 10) refuse(400, "InvalidParameter", "staticRoutes");
-}
-
-function checkSignature({ method, url, headers }, body) {
-  const fields = Object.fromEntries(
-    [...(headers.authorization ?? "").matchAll(/(\w+)="([^"]*)"/g)].map((match) => match.slice(1)),
-  );
-  const names = (fields.headers ?? "").toLowerCase().split(" ");
-  const content = ["POST", "PUT"].includes(method)
-    ? ["content-type", "content-length", "x-content-sha256"]
-    : [];
-  const values = { ...headers, "(request-target)": `${method.toLowerCase()} ${url}` };
-  const signed = Buffer.from(names.map((name) => `${name}: ${values[name]}`).join("\n"));
-  const valid =
-    headers.authorization?.startsWith('Signature version="1",') &&
-    fields.algorithm === "rsa-sha256" &&
-    fields.keyId === `${USER.tenancy}/${USER.user}/${USER.fingerprint}` &&
-    ["x-date", "(request-target)", "host", ...content].every((name) => names.includes(name)) &&
-    Math.abs(Date.parse(headers["x-date"]) - Date.now()) <= 5 * MINUTE &&
-    (content.length === 0 ||
-      headers["x-content-sha256"] === createHash("sha256").update(body).digest("base64")) &&
-    verify("sha256", signed, keys.publicKey, Buffer.from(fields.signature ?? "", "base64"));
-  if (!valid) refuse(401, "NotAuthenticated");
-}
 
 class OCI {
   /** How long each change takes, by `now`. A listing shows a new resource only after `listingLag`. */
@@ -266,8 +203,6 @@ export const ociError = (status, code, message = code) => ({ status, json: { cod
 
 /** `credentials` is the record to store in Vault. */
 export async function ociStandIn(t, now = Date.now) {
-  // A short key, as the tests sign thousands of requests.
-  keys ??= generateKeyPairSync("rsa", { modulusLength: 1024 });
   const oci = new OCI(now);
   const answer = (request, raw) => {
     try {
@@ -294,7 +229,7 @@ export async function ociStandIn(t, now = Date.now) {
   oci.close = () => server.close().closeAllConnections();
   t?.after(oci.close);
   oci.url = `http://127.0.0.1:${server.address().port}`;
-  const privateKey = keys.privateKey.export({ type: "pkcs8", format: "pem" });
+  const privateKey = apiKey().privateKey.export({ type: "pkcs8", format: "pem" });
   oci.credentials = { ...USER, privateKey, endpoint: oci.url };
   return oci;
 }
