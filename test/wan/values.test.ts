@@ -1,5 +1,7 @@
 // The parts that need no cluster.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import ipaddr from "ipaddr.js";
@@ -13,7 +15,7 @@ import { readingOf } from "../../lib/wan/reading.ts";
 import { parseUsername, recordPath, usernameOf } from "../../lib/wan/records.ts";
 import { wanLink } from "../../lib/wan/schema.ts";
 import { nextLook } from "../../lib/wan/watch.ts";
-import { SEEDED } from "../support/basics.ts";
+import { ROOT, SEEDED } from "../support/basics.ts";
 import { COMPARTMENT } from "../support/oci.ts";
 import { interfaceRow } from "../support/opnsense.ts";
 import { A, B, GATEWAY, OCI_SPEC } from "../support/wan.ts";
@@ -201,4 +203,23 @@ test("a bad spec names the field and the fix, and variants mean the same", () =>
       .value,
     checked({ ...opnsense("wan"), ...routes(["10.1.0.0/16", "10.2.0.0/16"]) }).value ?? "valid",
   );
+});
+
+// Its ddclient config is run by test/e2e/wan.test.ts.
+test("the manual gives the OCI policy, the privilege that OPNsense asks for, and the true cost of an interval", () => {
+  const manual = readFileSync(join(ROOT, "docs/wan.md"), "utf8");
+  const granted = [...manual.matchAll(/^Allow group \S+ to manage (\S+) in compartment/gm)].map(
+    (match) => match[1],
+  );
+  assert.deepEqual(granted, ["cpes", "ipsec-connections", "drgs"]);
+  const [, privilege] = /"(.+)"/.exec(readReply({ status: 403 }, "wan").halt.message);
+  assert.ok(manual.includes(`**${privilege}**`));
+  for (const seconds of [10, 30]) {
+    const look = { spec: { source: { opnsense: {} }, interval: seconds * 1000 } };
+    const times = [0];
+    for (let due; (due = nextLook(look, { startedAt: 0, sweep: true }, times.at(-1)));) times.push(due);
+    const awake = times.at(-1) / 1000;
+    const cost = (awake * 0.25 * 30 * 24 * 60).toLocaleString("en-US");
+    assert.ok(manual.includes(`| \`${seconds}s\` | ${times.length} | ${awake} s | ${cost} |`), `${seconds}s`);
+  }
 });
