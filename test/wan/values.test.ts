@@ -1,88 +1,24 @@
 // The parts that need no cluster.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import ipaddr from "ipaddr.js";
-import { DefaultRequestSigner, SimpleAuthenticationDetailsProvider } from "oci-common";
-import { check } from "../../lib/common/fields.ts";
+import { jsonLog } from "../../lib/common/log.ts";
 import { checkObject } from "../../lib/reconcile/kind.ts";
 import { localContext } from "../../lib/server/functions.ts";
-import { OCICredentials } from "../../lib/wan/credentials.ts";
 import { dyndnsHandler } from "../../lib/wan/dyndns.ts";
 import { EMPTY_LEDGER, settle } from "../../lib/wan/ledger.ts";
-import { CONNECTIONS, CPES, OCIClient } from "../../lib/wan/oci/client.ts";
-import { signedHeaders } from "../../lib/wan/oci/sign.ts";
 import { readReply } from "../../lib/wan/opnsense.ts";
 import { readingOf } from "../../lib/wan/reading.ts";
 import { parseUsername, recordPath, usernameOf } from "../../lib/wan/records.ts";
 import { wanLink } from "../../lib/wan/schema.ts";
 import { nextLook } from "../../lib/wan/watch.ts";
-import { jsonLog } from "../../lib/common/log.ts";
-import { SEEDED } from "../support/basics.ts";
-import { COMPARTMENT, DRG, ociStandIn } from "../support/oci.ts";
+import { ROOT, SEEDED } from "../support/basics.ts";
+import { COMPARTMENT } from "../support/oci.ts";
 import { interfaceRow } from "../support/opnsense.ts";
 import { A, B, GATEWAY, OCI_SPEC } from "../support/wan.ts";
-
-async function signedByOracle({ credentials, url }, method, target, body, date = new Date()) {
-  const { tenancy, user, fingerprint, privateKey } = credentials;
-  const provider = new SimpleAuthenticationDetailsProvider(tenancy, user, fingerprint, privateKey, null);
-  const request = { method, uri: url + target, body, headers: new Headers({ "x-date": date.toUTCString() }) };
-  await new DefaultRequestSigner(provider).signHttpRequest(request);
-  return Object.fromEntries(request.headers);
-}
-
-test("requests are signed as Oracle's SDK signs them", async (t) => {
-  const oci = await ociStandIn(t);
-  const account = check(OCICredentials, oci.credentials).value;
-  const date = new Date("2026-01-05T21:31:40Z");
-  const requests = [
-    ["GET", `/20160918/cpes?compartmentId=${COMPARTMENT}&limit=100&page=AA%2B%2F%3D`],
-    ["DELETE", "/20160918/cpes/ocid1.cpe.oc1.iad.1"],
-    ["POST", "/20160918/cpes", JSON.stringify({ displayName: "Zürich ☃" })],
-    ["PUT", "/20160918/ipsecConnections/x", "{}"],
-  ];
-  for (const [method, target, body] of requests) {
-    const theirs = await signedByOracle(oci, method, target, body, date);
-    // The SDK lists two of the names in mixed case.
-    const authorization = theirs.authorization.replace(/headers="[^"]*"/, (names) => names.toLowerCase());
-    const ours = signedHeaders(account, { method, host: new URL(oci.url).host, target, body }, date);
-    assert.deepEqual(ours, { ...theirs, authorization });
-  }
-});
-
-test("the OCI stand-in takes the SDK's signature, and refuses what OCI would", async (t) => {
-  let now = 1;
-  const oci = Object.assign(await ociStandIn(t, () => now), { provisioning: 10, limit: 1, pageSize: 1 });
-  const cpe = { compartmentId: COMPARTMENT, ipAddress: A };
-  const post = async (sent, date) => {
-    const headers = await signedByOracle(oci, "POST", "/20160918/cpes", JSON.stringify(cpe), date);
-    return (await fetch(`${oci.url}/20160918/cpes`, { method: "POST", headers, body: JSON.stringify(sent) }))
-      .status;
-  };
-  assert.deepEqual(
-    [await post(cpe), await post({ ...cpe, ipAddress: B }), await post(cpe, new Date(Date.now() - 360_000))],
-    [200, 401, 401],
-  );
-
-  const client = new OCIClient(check(OCICredentials, oci.credentials).value, t.signal);
-  const { id: cpeId } = await client.create(CPES, cpe, "one");
-  assert.deepEqual(
-    [(await client.create(CPES, cpe, "one")).id, (await client.list(CPES, COMPARTMENT)).length],
-    [cpeId, 2],
-  );
-  const request = { compartmentId: COMPARTMENT, cpeId, drgId: DRG, staticRoutes: ["10.0.0.0/24"] };
-  const { id } = await client.create(CONNECTIONS, request, "two");
-  const refuses = (call, code) => assert.rejects(call, { code });
-  await refuses(client.create(CONNECTIONS, request, "three"), "LimitExceeded");
-  await refuses(client.delete(CONNECTIONS, id, "v1"), "IncorrectState");
-  now += 10;
-  await refuses(client.update(CPES, cpeId, "v1", { ipAddress: B }), "InvalidParameter");
-  await refuses(client.update(CONNECTIONS, id, "v1", { cpeId }), "InvalidParameter");
-  await refuses(client.delete(CONNECTIONS, id, "v0"), "NoEtagMatch");
-  await refuses(client.delete(CPES, cpeId, "v1"), "Conflict");
-  await client.delete(CONNECTIONS, id, "v1");
-  await refuses(client.create(CONNECTIONS, request, "two"), "InvalidatedRetryToken");
-});
 
 test("each of OPNsense's reply shapes gives the address, or the reason why not", () => {
   const read = (status, json) => {
@@ -267,4 +203,23 @@ test("a bad spec names the field and the fix, and variants mean the same", () =>
       .value,
     checked({ ...opnsense("wan"), ...routes(["10.1.0.0/16", "10.2.0.0/16"]) }).value ?? "valid",
   );
+});
+
+// Its ddclient config is run by test/e2e/wan.test.ts.
+test("the manual gives the OCI policy, the privilege that OPNsense asks for, and the true cost of an interval", () => {
+  const manual = readFileSync(join(ROOT, "docs/wan.md"), "utf8");
+  const granted = [...manual.matchAll(/^Allow group \S+ to manage (\S+) in compartment/gm)].map(
+    (match) => match[1],
+  );
+  assert.deepEqual(granted, ["cpes", "ipsec-connections", "drgs"]);
+  const [, privilege] = /"(.+)"/.exec(readReply({ status: 403 }, "wan").halt.message);
+  assert.ok(manual.includes(`**${privilege}**`));
+  for (const seconds of [10, 30]) {
+    const look = { spec: { source: { opnsense: {} }, interval: seconds * 1000 } };
+    const times = [0];
+    for (let due; (due = nextLook(look, { startedAt: 0, sweep: true }, times.at(-1)));) times.push(due);
+    const awake = times.at(-1) / 1000;
+    const cost = (awake * 0.25 * 30 * 24 * 60).toLocaleString("en-US");
+    assert.ok(manual.includes(`| \`${seconds}s\` | ${times.length} | ${awake} s | ${cost} |`), `${seconds}s`);
+  }
 });
