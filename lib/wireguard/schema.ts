@@ -24,6 +24,7 @@ import { MINUTE } from "../common/time.ts";
 import { agentField, agentStatus } from "../hosts/status.ts";
 import { API_VERSION_FORM } from "../kube/resources.ts";
 import { API_VERSION, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
+import { plainPath } from "../vault/published.ts";
 import { isKey } from "./keys.ts";
 
 /** The relay's Service, and its Secret. */
@@ -47,12 +48,6 @@ const publicKey = parsed((key) => {
   return key;
 });
 
-const vaultPath = matching(
-  (path) =>
-    path.length <= 512 && path.split("/").every((segment) => /^[A-Za-z0-9][\w.-]{0,127}$/.test(segment)),
-  "segments of letters, digits, '_', '.' and '-' between slashes, like stores/12",
-);
-
 function withoutCovered(routes: Prefix[]): Prefix[] {
   const sorted = routes.toSorted(comparePrefixes);
   return sorted.filter((route, index) => !sorted.slice(0, index).some((earlier) => covers(earlier, route)));
@@ -69,7 +64,7 @@ const clusterRef = z.strictObject({
 });
 
 const deliverTo = z.strictObject({
-  vault: optional(z.strictObject({ path: vaultPath }), "A path under published/{cluster}/{namespace}/."),
+  vault: optional(z.strictObject({ path: plainPath }), "A path under published/{cluster}/{namespace}/."),
   google: optional(
     z.strictObject({
       credentials: objectName.check(

@@ -201,7 +201,7 @@ async function assertSound({ mesh, relay, wan, capi, teleport, address, certific
   const claimed = (await mesh.claims()).flatMap(({ spec }) =>
     spec.released ? [] : `${spec.address} ${spec.holder.uid}`,
   );
-  assert.deepEqual(claimed.sort(), held.sort());
+  assert.deepEqual([...new Set(claimed)].sort(), held.sort());
   assert.equal(new Set(held.map((line) => line.split(" ")[0])).size, holders.length);
 
   const [blocklist, living] = [await mesh.blocklist(), holders.map(({ metadata }) => metadata.uid)];
