@@ -1,7 +1,7 @@
 // A machine's Secret. One write publishes all of it.
 import { SECRETS, secretText, type DataObject } from "../kube/resources.ts";
 import type { Files, Output } from "../reconcile/outputs.ts";
-import type { Profile } from "./pki/certificate.ts";
+import type { Certificate, Profile } from "./pki/certificate.ts";
 import { issueLeaf, judgeLeaf, type Leaf, type Terms } from "./pki/leaves.ts";
 import { kubeletProfiles, masterProfiles } from "./pki/profiles.ts";
 import type { MasterPlan, Plan } from "./plan.ts";
@@ -51,7 +51,7 @@ export async function fillBundle(
   plan: Plan | MasterPlan,
   slots: readonly Slot[],
   now: number,
-): Promise<{ files: Files; leaves: Leaf[] }> {
+): Promise<{ files: Files; leaves: Leaf[]; issued: Certificate[] }> {
   const { tls, api, kubelet } = plan.authorities;
   const files: Record<string, string> = {
     "tls-ca.crt": tls.certificate.pem,
@@ -59,11 +59,13 @@ export async function fillBundle(
     "kubelet-ca.crt": kubelet.certificate.pem,
     ...("keys" in plan ? masterFiles(plan) : nodeFiles(plan)),
   };
+  const issued: Certificate[] = [];
   const leaves = slots.map(async ({ stem, profile, verdict }) => {
     const leaf = typeof verdict === "string" ? await issueLeaf(profile, termsOf(plan, now)) : verdict;
+    if (leaf !== verdict) issued.push(leaf.certificate);
     files[`${stem}.crt`] = leaf.certificate.pem;
     files[`${stem}.key`] = leaf.key;
     return leaf;
   });
-  return { leaves: await Promise.all(leaves), files };
+  return { leaves: await Promise.all(leaves), files, issued };
 }

@@ -80,7 +80,8 @@ async function found(site: Site): Promise<Authorities | Halt | undefined> {
   await confirm(pass, edgeCluster, itemOf(object));
   if (pass.dryRun) {
     tenant.planned.add(name);
-    return void report(site, "issue", "New");
+    report(site, "issue", "New");
+    return undefined;
   }
   // The keys first, so that CAs without them can only mean a loss.
   if (!(await readKeys(pass, ref)))

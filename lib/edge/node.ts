@@ -1,15 +1,15 @@
 import { shortDigest } from "../common/digest.ts";
-import type { DataObject } from "../kube/resources.ts";
+import { SECRETS, type DataObject } from "../kube/resources.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { checkObject, isReady } from "../reconcile/kind.ts";
 import { Halt, ready, stalled, UNCHANGED, type Outcome } from "../reconcile/outcome.ts";
-import { publish, refuseForeign, removeOutput, writeOutput } from "../reconcile/outputs.ts";
+import { publish, refuseForeign, writeOutput } from "../reconcile/outputs.ts";
 import { itemOf, type Item } from "../reconcile/select.ts";
-import { bundleOutput, fillBundle, inherited, judgeBundle, type Slot } from "./bundle.ts";
-import { poolOf, releaseLocks, seatLock, takeLocks, type EdgeClaim } from "./claims.ts";
+import { bundleOutput, fillBundle, inherited, judgeBundle } from "./bundle.ts";
+import { announce, isSeat, poolOf, releaseLocks, takeLocks, type EdgeClaim } from "./claims.ts";
 import { formatAddresses } from "./fields.ts";
 import { datesOf, describeIssued } from "./pki/leaves.ts";
-import { CLUSTER_NOT_READY, MASTER_MISSING, planFor, type MasterPlan, type Plan } from "./plan.ts";
+import { CLUSTER_NOT_READY, planFor, type MasterPlan, type Plan } from "./plan.ts";
 import { SERVICE_ACCOUNT_KEY } from "./render/master.ts";
 import { edgeNode, edgeSecretName, type EdgeNode, type NodeSpec } from "./schema.ts";
 import type { Tenant, Tenants } from "./tenant.ts";
@@ -39,11 +39,10 @@ async function reconcileNode(tenant: Tenant, node: EdgeNode, attempt: number): P
   const foreign = refuseForeign(output, secret);
   if (foreign) return foreign;
   await confirm(tenant.pass, edgeNode, itemOf(node));
-  const left = await vacate(tenant, node, spec, secret, held);
+  const left = await vacate(tenant, spec, secret, held);
   const plan = await planFor(tenant, tenant.fresh, name, spec);
   if (!(plan instanceof Halt)) return deliver(tenant, node, plan, left.secret, left.held);
-  const isPlanned =
-    [CLUSTER_NOT_READY, MASTER_MISSING].includes(plan.reason) && tenant.planned.has(spec.clusterName);
+  const isPlanned = plan.reason === CLUSTER_NOT_READY && tenant.planned.has(spec.clusterName);
   return isPlanned ? planned(tenant, node, "New") : plan;
 }
 
@@ -53,15 +52,17 @@ async function reconcileNode(tenant: Tenant, node: EdgeNode, attempt: number): P
  */
 async function vacate(
   tenant: Tenant,
-  node: EdgeNode,
   { role, clusterName }: NodeSpec,
   secret: DataObject | undefined,
   held: readonly EdgeClaim[],
 ): Promise<{ secret?: DataObject; held: EdgeClaim[] }> {
   const wasMaster = role === "node" && secret?.data?.[SERVICE_ACCOUNT_KEY] !== undefined;
-  if (wasMaster) await removeOutput(tenant.pass, bundleOutput(node), "RoleChanged");
-  const isFormer = ({ metadata, spec }: EdgeClaim) =>
-    spec.pool !== poolOf(clusterName) || (role === "node" && metadata.name === seatLock(clusterName));
+  if (wasMaster) {
+    await tenant.pass.kube.delete(SECRETS, secret.metadata);
+    tenant.pass.changed("delete", { kind: SECRETS.kind, ...secret.metadata }, "RoleChanged");
+  }
+  const isFormer = (claim: EdgeClaim) =>
+    claim.spec.pool !== poolOf(clusterName) || (role === "node" && isSeat(claim));
   await releaseLocks(tenant, held.filter(isFormer));
   return { secret: wasMaster ? undefined : secret, held: held.filter((claim) => !isFormer(claim)) };
 }
@@ -76,31 +77,19 @@ async function deliver(
 ): Promise<Outcome> {
   const { pass } = tenant;
   const { addresses, ref } = plan;
-  const output = bundleOutput(node);
-  const slots = judgeBundle(plan, inherited(output, existing), pass.now());
-  const over = slots.some(({ verdict }) => verdict === "SpecChanged")
-    ? existing?.metadata.resourceVersion
-    : undefined;
-  const locks = await takeLocks(tenant, {
-    node,
-    clusterName: ref.name,
-    addresses,
-    isMaster: "keys" in plan,
-    over,
-  });
-  if (locks instanceof Halt) return locks;
-  const reason = reasonOf(slots);
-  if (reason && pass.dryRun) return planned(tenant, node, reason);
+  const slots = judgeBundle(plan, inherited(bundleOutput(node), existing), pass.now());
+  const reason = slots.map(({ verdict }) => verdict).find((verdict) => typeof verdict === "string");
+  const over = reason && reason !== "RenewalDue" ? existing?.metadata.resourceVersion : undefined;
+  const wish = { node, clusterName: ref.name, addresses, isMaster: "keys" in plan, held, over };
+  const taken = await takeLocks(tenant, wish);
+  if (taken instanceof Halt) return taken;
+  if (reason && pass.dryRun) return announce(tenant, wish, taken).then(() => planned(tenant, node, reason));
 
-  const { files, leaves } = await fillBundle(plan, slots, pass.now());
+  const { files, leaves, issued } = await fillBundle(plan, slots, pass.now());
   // Before the write, whose reply may be lost: no certificate may be out without being in the log.
-  if (reason) {
-    const issued = leaves.filter((leaf, index) => leaf !== slots[index]?.verdict);
-    report(tenant, node, reason, {
-      certificates: issued.map(({ certificate }) => describeIssued(certificate)),
-    });
-  }
-  const secret = await (reason ? writeOutput : publish)(pass, output, existing, files);
+  if (reason) report(tenant, node, reason, { certificates: issued.map(describeIssued) });
+  const secret = await (reason ? writeOutput : publish)(pass, bundleOutput(node), existing, files);
+  const locks = await announce(tenant, wish, taken);
   await releaseLocks(
     tenant,
     held.filter((claim) => !locks.some(({ metadata }) => metadata.name === claim.metadata.name)),
@@ -110,10 +99,6 @@ async function deliver(
   return ready("Issued", `valid until ${dates.notAfter}${dates.renewAt ? "" : ", when its CAs expire"}`, {
     status: { ...dates, address: formatAddresses(addresses), revision },
   });
-}
-
-function reasonOf(slots: readonly Slot[]): string | undefined {
-  return slots.map(({ verdict }) => verdict).find((verdict) => typeof verdict === "string");
 }
 
 function planned(tenant: Tenant, node: EdgeNode, reason: string): Outcome {

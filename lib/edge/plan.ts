@@ -17,7 +17,6 @@ import { edgeCluster, type ClusterSpec, type EdgeCluster, type NodeSpec } from "
 import type { Read, Tenant } from "./tenant.ts";
 
 export const CLUSTER_NOT_READY = "ClusterNotReady";
-export const MASTER_MISSING = "MasterMissing";
 
 export interface Plan {
   readonly name: string;
@@ -104,5 +103,5 @@ export async function masterOf(read: Read, clusterName: string): Promise<Address
   const seat = await read<EdgeClaim>(addressClaim, seatLock(clusterName));
   if (seat) return parseAddresses(seat.spec.address);
   const fix = "create an EdgeNode with role master, or see its status";
-  return waiting(MASTER_MISSING, `EdgeCluster ${clusterName} has no master with an address yet: ${fix}`);
+  return waiting("MasterMissing", `EdgeCluster ${clusterName} has no master with an address yet: ${fix}`);
 }

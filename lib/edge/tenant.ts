@@ -1,3 +1,4 @@
+import { addressClaim } from "../addresses/claim.ts";
 import { Holders } from "../addresses/survey.ts";
 import { remember } from "../common/collections.ts";
 import type { KubeObject, Resource } from "../kube/resources.ts";
@@ -12,10 +13,11 @@ export type Read = <T extends KubeObject>(resource: Resource, name: string) => P
 
 /** What the clusters and machines of one namespace share during one round of a pass. */
 export class Tenant extends Holders<ClaimData> {
-  /** Clusters whose CAs or master a dry run would have made. */
+  /** Clusters whose CAs a dry run would have made. */
   readonly planned = new Set<string>();
   /** Clusters whose master came, moved or left, or in which an address was freed. */
   readonly unsettled = new Set<string>();
+  readonly #assumed = new Map<string, KubeObject>();
   readonly #authorities = new Map<string, Promise<Authorities | undefined>>();
   readonly #objects = new Map<Resource, Map<string, Promise<KubeObject | undefined>>>();
   readonly #listings = new Map<Resource, Promise<Map<string, KubeObject>>>();
@@ -36,8 +38,10 @@ export class Tenant extends Holders<ClaimData> {
     return found;
   }
 
-  readonly fresh: Read = (resource, name) =>
-    this.pass.kube.get(resource, { namespace: this.namespace, name });
+  readonly fresh: Read = async <T extends KubeObject>(resource: Resource, name: string) => {
+    const assumed = resource === addressClaim ? (this.#assumed.get(name) as T | undefined) : undefined;
+    return assumed ?? this.pass.kube.get<T>(resource, { namespace: this.namespace, name });
+  };
 
   /** As first read in this round, and from one listing once many are asked for. No write may rest on it. */
   readonly remembered: Read = async <T extends KubeObject>(resource: Resource, name: string) => {
@@ -48,7 +52,12 @@ export class Tenant extends Holders<ClaimData> {
   };
 
   unsettle(clusterName: string): void {
-    (this.pass.dryRun ? this.planned : this.unsettled).add(clusterName);
+    if (!this.pass.dryRun) this.unsettled.add(clusterName);
+  }
+
+  /** Lets the rest of a dry run see a claim that it would have written. */
+  assume(claim: KubeObject): void {
+    if (this.pass.dryRun) this.#assumed.set(claim.metadata.name, claim);
   }
 
   #listing(resource: Resource): Promise<Map<string, KubeObject>> {

@@ -8,6 +8,7 @@ import { parse } from "yaml";
 import { addressClaim } from "../../lib/addresses/claim.ts";
 import { sha256 } from "../../lib/common/digest.ts";
 import { DAY } from "../../lib/common/time.ts";
+import { PURGEABLE } from "../../lib/connect/purge.ts";
 import { isBundleFile } from "../../lib/edge/folder.ts";
 import { authoritiesPath, keysPath, tokenHashPath } from "../../lib/edge/paths.ts";
 import { edgeCluster, edgeNode } from "../../lib/edge/schema.ts";
@@ -17,7 +18,7 @@ import { nebulaNode } from "../../lib/nebula/schema.ts";
 import { destroyRecord, readRecord } from "../../lib/vault/kv.ts";
 import { listKeys } from "../../lib/vault/transit.ts";
 import { vpnConfig } from "../../lib/wireguard/schema.ts";
-import { cli, ROOT, until } from "../support/basics.ts";
+import { cli, ROOT } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
 import { commandOf, EdgeSpace } from "../support/edge.ts";
 
@@ -202,6 +203,13 @@ test("a second master and a shared address are refused, until the first lets go"
   assert.match(demoted["kubelet.kubeconfig"], /fd42::3/);
 });
 
+test("a machine named like an address gets no certificate for that address", async (t) => {
+  const space = await spaceFor(t);
+  await space.machine("10.0.0.1", "fd42::8");
+  await space.small();
+  assert.equal(namesOf((await space.bundle("10.0.0.1"))["kubelet-tls.crt"]), "FD42:8");
+});
+
 test("services of another family than the master's are refused with the fix", async (t) => {
   const space = await spaceFor(t);
   const { problems } = await space.small({ serviceCidr: "10.96.0.0/16" });
@@ -327,7 +335,9 @@ test("a dry run says what would be issued, and stores nothing", async (t) => {
   const before = await state();
   const planned = stories(await space.worker()({ dryRun: true }));
   assert.ok(
-    ["issue boss SpecChanged", "rotate site KeyGenerationRaised"].every((story) => planned.includes(story)),
+    ["issue boss SpecChanged", "rotate site KeyGenerationRaised", "update till-edge OutOfDate"].every(
+      (story) => planned.includes(story),
+    ),
   );
   assert.deepEqual(await state(), before);
 });
@@ -367,14 +377,18 @@ test("deleting a cluster destroys no CA, losing Vault's record makes none, and o
   const purge = () => cli(["purge", "edgecluster/site", "-n", space.name, "--yes"], { env: cluster.env });
   const remove = async () => {
     await space.delete(edgeCluster, "site");
-    await until("garbage collection", async () => !(await space.files("site-admin")), 90);
+    // The garbage collector would, in its own time.
+    await space.delete(SECRETS, "site-admin");
   };
   await remove();
   await space.sweep();
   assert.equal((await space.status("till")).reason, "ClusterMissing");
   await space.site({ endpoint: ENDPOINT });
   assert.deepEqual([(await space.sweep()).ready, await space.bundle("till")], [3, node]);
-  assert.match((await purge()).stderr, /still exists/);
+  await assert.rejects(
+    PURGEABLE.get(edgeCluster)(cluster.vault, "local", space.name, "site"),
+    /still exists/,
+  );
 
   await destroyRecord(cluster.vault, authoritiesPath(refOf(space)));
   assert.deepEqual((await space.sweep()).changes, []);

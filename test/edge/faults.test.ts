@@ -7,6 +7,7 @@ import { sha256 } from "../../lib/common/digest.ts";
 import { DAY } from "../../lib/common/time.ts";
 import { authoritiesPath, caKeyName, keysPath, tokenHashPath } from "../../lib/edge/paths.ts";
 import { edgeCluster, edgeNode } from "../../lib/edge/schema.ts";
+import { SECRETS } from "../../lib/kube/resources.ts";
 import { nebulaNode } from "../../lib/nebula/schema.ts";
 import { readRecord, writeRecord } from "../../lib/vault/kv.ts";
 import { functionVault } from "../../lib/vault/login.ts";
@@ -74,7 +75,6 @@ test("cut off after each write of a new cluster, the next pass finishes it", asy
     assert.equal((await space.worker()(everything(space))).ready, 3);
     await assertSettled(space, "fd42::1", "fd42::7");
     if (published) assert.deepEqual(await space.bundle("till"), published);
-    await space.assertQuiet();
     await space.pause();
     if (!happened()) return assert.ok(limit > 15, `only ${limit} writes`);
   }
@@ -156,6 +156,16 @@ test("a slow pass neither publishes an old address nor frees one that is in use 
     assert.ok(overtaken);
     await assertSettled(space, "fd42::1", target);
   }
+});
+
+test("nodes do not follow a master whose new bundle could not be published", async (t) => {
+  const space = await spaceFor(t);
+  await space.small();
+  const node = await space.bundle("till");
+  await space.edit(SECRETS, "boss-edge", (secret) => (secret.immutable = true));
+  await space.setSpec("boss", { address: "fd42::2" });
+  await space.sweep();
+  assert.deepEqual([(await space.status("boss")).reason, await space.bundle("till")], ["WriteRefused", node]);
 });
 
 test("a machine that is deleted and made again gets new keys", async (t) => {

@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { send } from "../../lib/common/http.ts";
 import { csrJob } from "../../lib/edge/csr/job.ts";
-import { kubeletPolicy } from "../../lib/edge/schema.ts";
+import { edgeCluster, kubeletPolicy } from "../../lib/edge/schema.ts";
 import { CSRS, EVENTS, NODES, pathOf } from "../../lib/kube/resources.ts";
 import { listen } from "../../lib/server/http.ts";
+import { jsonReply } from "../../lib/triggers/webhook.ts";
 import { until } from "../support/basics.ts";
 import { useCluster } from "../support/cluster.ts";
 import { CA_EXTENSION, csrOf, decisionOn, EdgeSpace, subjectOf } from "../support/edge.ts";
@@ -145,11 +146,14 @@ test("an endpoint is trusted only through the cluster's own TLS CA", async (t) =
   await theirs.small({ extraSANs: ["127.0.0.1"] });
   const files = await theirs.bundle("boss");
   let calls = 0;
-  const impostor = await listen([{ method: "GET", path: /./, handle: async () => void calls++ }], {
-    host: "127.0.0.1",
-    port: 0,
-    tls: { cert: files["apiserver-tls.crt"], key: files["apiserver-tls.key"] },
-  });
+  const impostor = await listen(
+    [{ method: "GET", path: /./, handle: async () => jsonReply(200, { calls: ++calls }) }],
+    {
+      host: "127.0.0.1",
+      port: 0,
+      tls: { cert: files["apiserver-tls.crt"], key: files["apiserver-tls.key"] },
+    },
+  );
   t.after(() => impostor.close());
   await ours.small({ endpoint: impostor.url });
   const { problems } = await worker()({ targets: [ours.target(undefined), theirs.target(undefined)] });
@@ -161,4 +165,20 @@ test("an endpoint is trusted only through the cluster's own TLS CA", async (t) =
     (await until("the Event", async () => (await ours.list(EVENTS))[0])).message,
     /unable to verify/,
   );
+});
+
+test("an endpoint that sends without measure is given up on", async (t) => {
+  const space = await cluster.space(t, "loud", EdgeSpace);
+  await space.small({ extraSANs: ["127.0.0.1"] });
+  const files = await space.bundle("boss");
+  const page = { items: [], metadata: { continue: "more" }, padding: "x".repeat(3_000_000) };
+  const server = await listen([{ method: "GET", path: /./, handle: async () => jsonReply(200, page) }], {
+    host: "127.0.0.1",
+    port: 0,
+    tls: { cert: files["apiserver-tls.crt"], key: files["apiserver-tls.key"] },
+  });
+  t.after(() => server.close());
+  await space.setSpec("site", { endpoint: server.url }, edgeCluster);
+  const { problems } = await worker()({ targets: [space.target("site", "EdgeCluster")] });
+  assert.match(problems[0].message, /sent over 16 MB$/);
 });

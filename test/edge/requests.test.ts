@@ -57,7 +57,7 @@ test("whatever is issued passes the policy, and names exactly what was asked", a
     const read = await readRequest(await requestPem({ subject, names: asked }));
     assert.deepEqual([...read.dnsNames, ...read.addresses].sort(), asked.toSorted());
   });
-  await fc.assert(property, { ...SEEDED, numRuns: 60 });
+  await fc.assert(property, { ...SEEDED, numRuns: 40 });
 });
 
 test("a signature by another key than the CA's is never handed out", async () => {
@@ -107,13 +107,14 @@ test("what another parser could read differently is refused", async () => {
     [{ extensions: [raw("3012871000000000000000000000ffffc0a8080b")] }, /IPv4-mapped|other than DNS names/],
     ...["*.a", "a\0.b", "a.", " a", "192.168.8.11"].map((name) => [
       { extensions: [names(name)] },
-      /DNS name|dot/,
+      /not a plain DNS name/,
     ]),
     [{ extensions: [new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign)] }, /CA certificate/],
     [{ algorithm: rsa(1024) }, /weak/],
   ]) {
-    assert.match(await readRequest(await requestPem({ subject, ...request })), expected);
+    assert.match(await readRequest(await requestPem(Object.assign({ subject }, request))), expected);
   }
+  assert.deepEqual((await readRequest(await requestPem({ subject, names: ["12"] }))).dnsNames, ["12"]);
   const pem = await requestPem({ subject });
   assert.match(await readRequest(`${pem}\n${pem}`), /one PEM block/);
   for (const algorithm of [

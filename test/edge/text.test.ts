@@ -90,7 +90,7 @@ test("ordinary variants give the same spec", () => {
   );
 });
 
-const awkward = fc.string({ unit: fc.constantFrom(..."ab1./:[], %$\"'\\\n#;é&`"), maxLength: 12 });
+const awkward = fc.string({ unit: fc.constantFrom(..."ab1./:[], %$\"'\\\n#;é&`".split("")), maxLength: 12 });
 
 test("no text makes a schema throw", () => {
   const text = fc.oneof(
@@ -128,7 +128,7 @@ test("any folder and binDir stay one word of a unit and one string of a config, 
   const property = fc.property(path, path, (folder, typed) => {
     const binDir = checked(edgeCluster, { binDir: typed }).value?.binDir ?? EDGE_FOLDER;
     const bundle = bundleIn(binDir);
-    if (folder.includes("\n")) return void assert.throws(() => relocate(bundle, folder), /absolute path/);
+    if (folder.includes("\n")) return assert.throws(() => relocate(bundle, folder), /absolute path/);
     const moved = relocate(bundle, `${folder}/`);
     assert.deepEqual(commandOf(moved["meshwarden-two.service"]), [`${binDir}/two`, `--key=${folder}/b.key`]);
     assert.doesNotMatch(String(moved["meshwarden-two.service"]).replace(/%%|\$\$/g, ""), /[%$]/);

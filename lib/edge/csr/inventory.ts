@@ -2,7 +2,7 @@
 import { formatAddress } from "../../addresses/ip.ts";
 import { checkObject } from "../../reconcile/kind.ts";
 import { Halt } from "../../reconcile/outcome.ts";
-import { seatLock, poolOf } from "../claims.ts";
+import { isSeat, poolOf } from "../claims.ts";
 import { addressesOf } from "../plan.ts";
 import { clusterNameOf, edgeNode, type EdgeNode } from "../schema.ts";
 import type { Tenant } from "../tenant.ts";
@@ -27,9 +27,7 @@ export async function judgeByInventory(
   return againstMachine(application, {
     dnsNames: spec.dnsNames,
     addresses: held
-      .filter(
-        ({ metadata, spec }) => spec.pool === poolOf(clusterName) && metadata.name !== seatLock(clusterName),
-      )
+      .filter((claim) => claim.spec.pool === poolOf(clusterName) && !isSeat(claim))
       .map(({ spec }) => spec.address),
     declared: declared instanceof Halt ? undefined : declared.map(formatAddress),
   });

@@ -1,10 +1,6 @@
 // An EdgeCluster with an endpoint: we reach it, approve its kubelets' requests and sign them.
-import { setMaxListeners } from "node:events";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Failure } from "../../common/errors.ts";
-import { MINUTE, SECOND } from "../../common/time.ts";
-import { Kube } from "../../kube/client.ts";
-import { Connection } from "../../kube/connection.ts";
+import type { Kube } from "../../kube/client.ts";
 import { CSRS } from "../../kube/resources.ts";
 import type { Reconciler } from "../../reconcile/converge.ts";
 import { checkObject } from "../../reconcile/kind.ts";
@@ -13,17 +9,14 @@ import type { Pass } from "../../reconcile/pass.ts";
 import { whyExpired } from "../authorities.ts";
 import { CLIENT_SIGNER, SERVING_SIGNER } from "../manifest.ts";
 import type { Authorities } from "../pki/certificate.ts";
-import { certify, issueLeaf } from "../pki/leaves.ts";
-import { adminProfile, kubeletProfiles } from "../pki/profiles.ts";
+import { certify } from "../pki/leaves.ts";
+import { kubeletProfiles } from "../pki/profiles.ts";
 import { CLUSTER_NOT_READY } from "../plan.ts";
 import { edgeCluster, type ClusterSpec, type EdgeCluster } from "../schema.ts";
 import { Tenant } from "../tenant.ts";
 import { workThrough, type Desk } from "./desk.ts";
+import { dial } from "./dial.ts";
 import { judgeByInventory } from "./inventory.ts";
-
-const VISIT = 5 * MINUTE;
-/** A site that is down, or that answers slowly on purpose, must not use up the others' time. */
-const PATIENCE = 15 * SECOND;
 
 export function remoteReconciler(pass: Pass): Reconciler<EdgeCluster> {
   const { apiVersion, kind, plural } = edgeCluster;
@@ -46,40 +39,19 @@ async function visit(pass: Pass, object: EdgeCluster): Promise<Outcome> {
   const expired = whyExpired(authorities, tenant.refOf(name), pass.now());
   if (expired) return expired;
 
-  const connection = await connectTo(server, authorities, pass.now());
-  const patience = AbortSignal.timeout(PATIENCE);
-  const kube = new Kube(connection, { signal: anyOf(pass.signal, patience), dryRun: pass.dryRun });
+  const line = await dial(pass, server, authorities);
   try {
-    const outOfTime = () => patience.aborted || pass.outOfTime();
-    await workThrough({ ...pass, outOfTime }, deskOf(tenant, name, checked.value, authorities, kube));
+    const outOfTime = () => line.spent.aborted || pass.outOfTime();
+    await workThrough({ ...pass, outOfTime }, deskOf(tenant, name, checked.value, authorities, line.kube));
     return UNCHANGED;
   } catch (error) {
-    const isDown = error instanceof Failure && error.reason === "Unreachable";
-    if (!isDown && (pass.signal.aborted || !patience.aborted)) throw error;
+    const cause: unknown = line.spent.aborted ? line.spent.reason : error;
+    if (!(cause instanceof Failure && cause.reason === "Unreachable")) throw error;
     // Ordinary for a site that is not up yet.
-    const cause = isDown ? error.message : `${server} did not answer in time`;
-    return waiting("EndpointUnreachable", `spec.endpoint: ${cause}`);
+    return waiting("EndpointUnreachable", `spec.endpoint: ${cause.message}`);
   } finally {
-    (await connection.open()).endpoint.agent.destroy();
+    line.close();
   }
-}
-
-function anyOf(...signals: AbortSignal[]): AbortSignal {
-  const signal = AbortSignal.any(signals);
-  setMaxListeners(0, signal);
-  return signal;
-}
-
-/** Trusts only the cluster's own TLS CA. The key of our certificate never leaves this invocation. */
-async function connectTo(server: string, authorities: Authorities, now: number): Promise<Connection> {
-  const { certificate, key } = await issueLeaf(adminProfile("csr"), { authorities, duration: VISIT, now });
-  const base64 = (pem: string) => Buffer.from(pem).toString("base64");
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: "edge", server, caData: base64(authorities.tls.certificate.pem), skipTLSVerify: false },
-    { name: "csr", certData: base64(certificate.pem), keyData: base64(key) },
-  );
-  return new Connection(config);
 }
 
 function deskOf(tenant: Tenant, name: string, spec: ClusterSpec, authorities: Authorities, kube: Kube): Desk {
@@ -88,13 +60,12 @@ function deskOf(tenant: Tenant, name: string, spec: ClusterSpec, authorities: Au
     kube,
     signers: [CLIENT_SIGNER, SERVING_SIGNER],
     target: { kind: edgeCluster.kind, namespace, name },
-    subjectOf: (request) => ({ kind: CSRS.kind, namespace, name: `${name}/${request}` }),
+    subjectOf: (request) => ({ kind: CSRS.kind, namespace, name: `${name}/${request.slice(0, 253)}` }),
     judge: (application) => judgeByInventory(tenant, name, application),
     // Only the key and the checked names come from the request.
     sign({ node, serving, dnsNames, addresses, publicKey }) {
-      const profile = kubeletProfiles(node, [...dnsNames, ...addresses])[
-        serving ? "kubelet-tls" : "kubelet-api"
-      ];
+      const profiles = kubeletProfiles(node, [...dnsNames, ...addresses]);
+      const profile = serving ? profiles["kubelet-tls"] : profiles["kubelet-api"];
       return certify(profile, publicKey, { authorities, duration: spec.nodeDuration, now: pass.now() });
     },
   };

@@ -2,10 +2,10 @@
 // In a connected cluster another program signs these same bytes, so whatever two parsers could read differently is refused.
 import "reflect-metadata";
 import { createPublicKey, type KeyObject } from "node:crypto";
+import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
 import { formatAddress, parseAddress } from "../../addresses/ip.ts";
-import { BadValue, quote } from "../../common/fields.ts";
-import { parseDnsName } from "../fields.ts";
+import { BadValue, isDnsName, quote } from "../../common/fields.ts";
 
 export interface Request {
   /** Each attribute of the subject, as `CN=value`. */
@@ -80,7 +80,9 @@ function namesOf(extensions: readonly x509.Extension[]): Pick<Request, "dnsNames
   };
 }
 
-function exactDnsName(name: string): string {
-  if (name.endsWith(".")) throw new BadValue(`the name ${quote(name)} ends in a dot`);
-  return parseDnsName(name);
+/** Only ASCII changes case: other letters could fold into it. */
+function exactDnsName(given: string): string {
+  const name = given.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  if (!isDnsName(name) || isIP(name)) throw new BadValue(`${quote(given)} is not a plain DNS name`);
+  return name;
 }

@@ -1,4 +1,5 @@
 // A node's files, apart from its certificates.
+import { isIP } from "node:net";
 import { formatAddress } from "../../addresses/ip.ts";
 import { formatAddresses } from "../fields.ts";
 import { serverUrl, serviceAddress } from "../network.ts";
@@ -32,7 +33,8 @@ const CONTAINERD: Service = {
 };
 
 export function kubeletNames({ name, spec, addresses }: Plan): string[] {
-  return [name, ...spec.dnsNames, ...addresses.map(formatAddress)];
+  // A name that reads as an address must not get one past the locks.
+  return [...(isIP(name) ? [] : [name]), ...spec.dnsNames, ...addresses.map(formatAddress)];
 }
 
 export function nodeFiles(plan: Plan): Texts {
