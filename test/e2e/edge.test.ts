@@ -293,7 +293,7 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
   await step("without an endpoint, the kubelet runs on the bundle's own certificates", async () => {
     await space.setSpec("site", { endpoint: undefined }, edgeCluster);
     await space.sweep();
-    const [requests, restartedAt] = [(await admin.list(CSRS)).length, Date.now()];
+    const requests = (await admin.list(CSRS)).length;
     await till.load(await space.bundle("till"));
     await eventually("a heartbeat", async () => {
       const { spec } = await admin.get(LEASES, { namespace: "kube-node-lease", name: "till" });
