@@ -97,7 +97,7 @@ test("the function may touch Secrets only in the namespaces named, and says so e
     () => kube.list(ROLE_BINDINGS),
     () => kube.create(nebulaCA, { metadata: { namespace: "tenant", name: "x" } }),
   ]) {
-    await assert.rejects(attempt, { reason: "KubernetesForbidden" });
+    await assert.rejects(attempt, /is forbidden/);
   }
   const space = await cluster.space(t);
   await space.ca();

@@ -75,6 +75,11 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
     eventually("the API server", () => admin.get(ACCOUNTS, { namespace: "default", name: "default" }));
   const kubeletAnswers = () =>
     eventually("the API server to reach the kubelet", () => admin.read("/api/v1/nodes/till/proxy/pods"));
+  const heartbeat = (since = Date.now()) =>
+    eventually("a heartbeat", async () => {
+      const { spec } = await admin.get(LEASES, { namespace: "kube-node-lease", name: "till" });
+      return Date.parse(spec.renewTime) > since;
+    });
   let failed = false;
   const step = (name, work) =>
     t.test(name, { skip: failed && "an earlier step failed" }, async () => {
@@ -124,6 +129,10 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
         ),
       );
       await kubeletAnswers();
+      assert.match(
+        master["meshwarden-kube-apiserver.service"],
+        /--kubelet-certificate-authority=.*kubelet-ca.crt/,
+      );
       assert.match(
         (await kubectl("get", "nodes", "-o", "wide")).stdout,
         /^till +Ready .* fd42::7 .*containerd/m,
@@ -277,12 +286,8 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
       boss.addAddress("fd42::2/64");
       assert.ok(!(await boss.load(await space.bundle("boss"))).includes("meshwarden-etcd.service"));
       await apiIsUp();
-      const movedAt = Date.now();
       assert.deepEqual(await till.load(await space.bundle("till")), ["meshwarden-kubelet.service"]);
-      await eventually("a heartbeat at the new address", async () => {
-        const { spec } = await admin.get(LEASES, { namespace: "kube-node-lease", name: "till" });
-        return Date.parse(spec.renewTime) > movedAt;
-      });
+      await heartbeat();
       await kubeletAnswers();
       assert.ok(await clientOf(endpoint, { ca: master["tls-ca.crt"], token }).read("/api"));
       const keyIdOf = (jwt) => JSON.parse(Buffer.from(jwt.split(".")[0], "base64url")).kid;
@@ -295,10 +300,7 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
     await space.sweep();
     const requests = (await admin.list(CSRS)).length;
     await till.load(await space.bundle("till"));
-    await eventually("a heartbeat", async () => {
-      const { spec } = await admin.get(LEASES, { namespace: "kube-node-lease", name: "till" });
-      return Date.parse(spec.renewTime) > restartedAt + 100;
-    });
+    await heartbeat();
     await kubeletAnswers();
     assert.equal((await admin.list(CSRS)).length, requests);
   });
