@@ -121,9 +121,7 @@ It needs an administrator's kubeconfig, VAULT_ADDR and VAULT_TOKEN. Example:
     const dryRun = values["dry-run"];
     const vault = operatorVault(env).until(signal);
     const kube = operatorKube(values, signal);
-    progress(
-      `connecting ${kube.connection.config.getCurrentCluster()?.server} as cluster ${options.cluster}`,
-    );
+    progress(`connecting ${kube.connection.server.server} as cluster ${options.cluster}`);
 
     const steps = new Steps(dryRun);
     const connected = await connect(kube, vault, options, steps).finally(() => printSteps(steps));

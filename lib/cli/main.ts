@@ -1,4 +1,3 @@
-import { fileURLToPath } from "node:url";
 import { runProgram, type Commands } from "./program.ts";
 
 // Each is loaded only when it is asked for, which halves the time that a command takes to start.
@@ -17,7 +16,5 @@ const commands: Commands = new Map([
   ["purge", async () => (await import("./purge.ts")).purgeCommand],
 ]);
 
-const EXAMPLE = fileURLToPath(new URL("../../docs/examples/fleet.yaml", import.meta.url));
-
 const args = process.argv.slice(2);
-await runProgram(commands, args.length > 0 ? args : ["run", "-f", EXAMPLE]);
+await runProgram(commands, args.length > 0 ? args : ["run"]);

@@ -4,7 +4,7 @@ import { dnsLabel } from "../common/fields.ts";
 import { connectedName } from "../connect/connect.ts";
 import type { Steps } from "../connect/steps.ts";
 import { Kube } from "../kube/client.ts";
-import { Connection } from "../kube/connection.ts";
+import { fromKubeconfig } from "../kube/kubeconfig.ts";
 import { flagValue, print, table } from "./command.ts";
 
 export const KUBE_FLAGS = { kubeconfig: { type: "string" }, context: { type: "string" } } as const;
@@ -18,7 +18,7 @@ interface Flags {
 }
 
 export function operatorKube(flags: Flags, signal: AbortSignal): Kube {
-  const connection = Connection.fromKubeconfig({ file: flags.kubeconfig, context: flags.context });
+  const connection = fromKubeconfig({ file: flags.kubeconfig, context: flags.context });
   return new Kube(connection, { signal, dryRun: flags["dry-run"] });
 }
 

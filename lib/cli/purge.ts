@@ -1,10 +1,9 @@
-import { createInterface } from "node:readline";
 import { Failure } from "../common/errors.ts";
 import { dnsLabel, objectName } from "../common/fields.ts";
 import { planClusterPurge, PURGEABLE } from "../connect/purge.ts";
 import { progress } from "../tooling/child.js";
 import { operatorVault } from "../vault/login.ts";
-import { flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
+import { ask, flagValue, parseFlags, print, UsageError, type Command } from "./command.ts";
 
 export const purgeCommand: Command = {
   summary: "Destroy a CA, or all that a cluster stored in Vault, for good",
@@ -17,7 +16,7 @@ export const purgeCommand: Command = {
   --dry-run  List what would be destroyed
 
 Delete the object first. It needs VAULT_ADDR and an administrator's VAULT_TOKEN. Example:
-  npm start -- purge NebulaCA/acme -n mesh --cluster prod`,
+  meshwarden purge NebulaCA/acme -n mesh --cluster prod`,
 
   async run(args, signal) {
     const { values, positionals } = parseFlags(
@@ -59,7 +58,7 @@ Delete the object first. It needs VAULT_ADDR and an administrator's VAULT_TOKEN.
     }
     if (!values.yes) {
       progress(`this cannot be undone, and destroys:\n${doomed.map(({ what }) => `  ${what}`).join("\n")}`);
-      if ((await ask(`Type ${name} to go on: `, signal)) !== name) {
+      if ((await ask(`Type ${name} to go on: `, signal))?.trim() !== name) {
         throw new Failure("NotConfirmed", `nothing was destroyed: type ${name} when asked, or pass --yes`);
       }
     }
@@ -70,9 +69,3 @@ Delete the object first. It needs VAULT_ADDR and an administrator's VAULT_TOKEN.
     return 0;
   },
 };
-
-async function ask(question: string, signal: AbortSignal): Promise<string | undefined> {
-  process.stderr.write(question);
-  for await (const line of createInterface({ input: process.stdin, signal })) return line.trim();
-  return undefined;
-}

@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { Failure } from "../common/errors.ts";
 import { jsonLog } from "../common/log.ts";
 import { declaredKinds } from "../connect/crds.ts";
@@ -17,20 +18,22 @@ import { loadManifests, type Manifest } from "./manifests.ts";
 
 type Shown = Declared<{ ipCidr: string; address: string; notAfter: string }>;
 
+const EXAMPLE = fileURLToPath(new URL("../../docs/examples/fleet.yaml", import.meta.url));
 const MAX_SWEEPS = 5;
 
 export const runCommand: Command = {
   summary: "Apply manifests to a local stack, and write out the Secrets",
-  help: `Usage: run -f FILE... [--dir D] [--out O]
+  help: `Usage: run [-f FILE...] [--dir D] [--out O]
 
-  -f, --filename FILE  YAML or JSON files, folders of them, or - for standard input
+  -f, --filename FILE  YAML or JSON files, folders of them, or - for standard input.
+                       Default: the example fleet
   --dir D              Where state is kept, the CAs' keys included. Default: ${DEFAULT_DIR}
   --out O              Each Secret's files go to O/{namespace}/{secret}/. Default: out
   --verbose            Show the functions' logs
 
 The exit code is 1 unless everything is Ready. Leaving an object out does not delete it: to shut
 a host out, set revoked: true. Example:
-  npm start -- run -f docs/examples/fleet.yaml`,
+  meshwarden run -f fleet.yaml`,
 
   async run(args, signal) {
     const { values, positionals } = parseFlags(
@@ -43,8 +46,9 @@ a host out, set revoked: true. Example:
       },
       Infinity,
     );
-    if (!values.filename) throw new UsageError("name the manifests with -f FILE");
-    const manifests = loadManifests([...values.filename, ...positionals]);
+    if (!values.filename && positionals.length > 0) throw new UsageError("name the manifests with -f FILE");
+    if (!values.filename) progress("no -f FILE was given, so this runs the example fleet");
+    const manifests = loadManifests([...(values.filename ?? [EXAMPLE]), ...positionals]);
     try {
       mkdirSync(values.out, { recursive: true, mode: 0o700 });
     } catch (error) {

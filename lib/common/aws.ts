@@ -1,5 +1,6 @@
 // Proofs of a function's IAM role: STS requests that we sign, and that someone else sends.
 import aws4 from "aws4";
+import { Failure } from "./errors.ts";
 
 type Env = NodeJS.ProcessEnv;
 
@@ -42,6 +43,13 @@ export interface EksCluster {
 
 /** What `aws eks get-token` prints. EKS honours it for 15 minutes, and only for the named cluster. */
 export function eksToken({ name, region }: EksCluster, env: Env): string {
+  if (!env.AWS_ACCESS_KEY_ID) {
+    const fix = 'run eval "$(aws configure export-credentials --format env)"';
+    throw new Failure(
+      "BadSetting",
+      `EKS cluster ${name} is reached by IAM, but AWS_ACCESS_KEY_ID is not set: ${fix}`,
+    );
+  }
   const host = `sts.${region}.amazonaws.com`;
   const request = { service: "sts", region, host, path: `/?${WHO_AM_I}&X-Amz-Expires=60`, signQuery: true };
   const { path } = aws4.sign({ ...request, headers: { "x-k8s-aws-id": name } }, awsCredentials(env));

@@ -1,6 +1,5 @@
 // Installs everything that one cluster needs, in the cluster and in Vault. Running it again changes nothing.
 import { randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { clusterUsers } from "../catalog.ts";
 import type { EksCluster } from "../common/aws.ts";
 import { sha256 } from "../common/digest.ts";
@@ -77,7 +76,9 @@ export async function connect(
   const rights = clusterUsers.flatMap((job) => rbacOf(job, identity));
   for (const [resource, object] of rights) await steps.apply(kube, resource, object);
   await pruneBindings(kube, rights, steps);
-  const reach = { ...serverOf(kube, options), ...identity, functions: { url: options.url, ca: options.ca } };
+  const own = kube.connection.server;
+  const server = options.server ? { server: options.server, ca: own.ca } : own;
+  const reach = { ...server, ...identity, functions: { url: options.url, ca: options.ca } };
   for (const { name } of clusterUsers) {
     const token = identity.eks ? undefined : await accountToken(kube, name, identity.tokenSerial, steps);
     await ensureRecord(vault, steps, accessPath(cluster, name), { ...reach, token } satisfies AccessRecord);
@@ -158,15 +159,6 @@ async function identify(
         : (options.eks ?? (before?.clusterUid === clusterUid ? before.eks : undefined)),
     tokenSerial: (before?.tokenSerial ?? 1) + (before && options.rotateCredentials ? 1 : 0),
   };
-}
-
-function serverOf(
-  { connection }: Kube,
-  options: ConnectOptions,
-): Pick<AccessRecord, "server" | "ca" | "tlsServerName"> {
-  const { server = "", caData, caFile, tlsServerName } = connection.config.getCurrentCluster() ?? {};
-  const ca = caFile ? readFileSync(caFile, "utf8") : caData && Buffer.from(caData, "base64").toString();
-  return options.server ? { server: options.server, ca } : { server, ca, tlsServerName };
 }
 
 /** Takes away rights in namespaces that are no longer named. */

@@ -2,7 +2,7 @@
 import { manifests } from "../catalog.ts";
 import { uniqueBy } from "../common/collections.ts";
 import { groupOf, type Resource } from "../kube/resources.ts";
-import { subjectsOf, userOf } from "../reconcile/job.ts";
+import { subjectsOf, usersOf } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import type { FunctionsAddress } from "../reconcile/pass.ts";
 import { AUDIT_VERBS, watchesOf } from "../triggers/audit.ts";
@@ -20,10 +20,12 @@ export interface HookTarget extends FunctionsAddress {
   readonly token: string;
 }
 
+const OWN_USERS = manifests.flatMap(({ name }) => usersOf(name));
+
 const base64 = (text: string | undefined) => text && Buffer.from(text).toString("base64");
 
 export function admissionHook({ url, ca, cluster, token }: HookTarget): Wanted {
-  const ownUsers = JSON.stringify(manifests.map(({ name }) => userOf(name)));
+  const ownUsers = JSON.stringify(OWN_USERS);
   const webhook = (name: string, rule: object, conditions: object[] = []) => ({
     name: `${name}.${GROUP}`,
     admissionReviewVersions: ["v1"],
@@ -79,7 +81,7 @@ export function auditPolicy(namespaces: readonly string[] | undefined): object {
     kind: "Policy",
     omitStages: ["RequestReceived"],
     rules: [
-      { level: "None", users: manifests.map(({ name }) => userOf(name)) },
+      { level: "None", users: OWN_USERS },
       ...new Map(watches.map((rule) => [JSON.stringify(rule), rule])).values(),
     ],
   };

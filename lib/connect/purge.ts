@@ -19,8 +19,7 @@ import { keyOf, SECRETS, type DataObject, type KubeObject, type Resource } from 
 import { caSecretOutput } from "../nebula/ca.ts";
 import { claimRules, poolOf } from "../nebula/ledger.ts";
 import { nebulaManifest } from "../nebula/manifest.ts";
-import { meshOutput } from "../nebula/mesh.ts";
-import { nebulaCA } from "../nebula/schema.ts";
+import { meshOutput, nebulaCA } from "../nebula/schema.ts";
 import { MANAGED, refuseForeign } from "../reconcile/outputs.ts";
 import type { AccessRecord } from "../reconcile/pass.ts";
 import type { Vault } from "../vault/client.ts";

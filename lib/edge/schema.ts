@@ -11,6 +11,7 @@ import {
   parsed,
 } from "../common/fields.ts";
 import { DAY, MINUTE } from "../common/time.ts";
+import { agentField, agentStatus } from "../hosts/status.ts";
 import { API_VERSION, type Declared, type Kind } from "../reconcile/kind.ts";
 import {
   parseAddresses,
@@ -74,7 +75,7 @@ const nodeFields = z.strictObject({
     "Takes the address of a NebulaNode or VPNConfig in this namespace.",
   ),
   dnsNames: optional(names(parseDnsName), "More names for the machine's serving certificate."),
-  agent: optional(z.boolean(), "Lets the machine enrol, and fetch its bundle with the agent."),
+  agent: agentField,
 });
 
 const nodeSpec = converted(nodeFields, (spec) => {
@@ -106,14 +107,7 @@ const nodeStatus = z.object({
   notAfter: text,
   renewAt: text,
   revision: text.check(z.describe("A digest of what the last pass saw, by which a sweep skips the machine.")),
-  agent: z.optional(
-    z.object({
-      loaded: z.optional(z.string()),
-      failedUnits: z.optional(z.array(z.string())),
-      problem: z.optional(z.string()),
-      since: z.optional(z.string()),
-    }),
-  ),
+  agent: agentStatus,
 });
 
 export type ClusterSpec = z.infer<typeof clusterSpec>;

@@ -23,7 +23,7 @@ export async function poll(visit: Visit, request: Poll): Promise<Omit<Answer, "t
 
   // Metadata alone, as a relay's Secret and a blocklist grow with the fleet.
   const heads =
-    request.have && (await Promise.all(outputs.map((output) => kube.get(output.resource, output))));
+    request.have && (await Promise.all(outputs.map((output) => kube.head(output.resource, output))));
   if (heads && request.have === versionOf(identity, heads)) return { state: "unchanged" };
 
   const sources = await Promise.all(outputs.map((output) => kube.get<DataObject>(output.resource, output)));

@@ -13,7 +13,7 @@ import {
 
 const PAGE_SIZE = 500;
 const FIELD_MANAGER = "meshwarden";
-const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const metadataOnly = (kind: string) => ({ accept: `application/json;as=${kind};g=meta.k8s.io;v=v1` });
 
 export interface ListOptions {
   readonly namespace?: string;
@@ -54,8 +54,17 @@ export class Kube {
     this.#dryRun = options.dryRun ?? false;
   }
 
-  async get<T extends KubeObject>(resource: Resource, ref: Ref): Promise<T | undefined> {
-    const reply = await this.#send("GET", pathOf(resource, ref));
+  get<T extends KubeObject>(resource: Resource, ref: Ref): Promise<T | undefined> {
+    return this.#one(resource, ref);
+  }
+
+  /** An object's metadata, without its content. */
+  head(resource: Resource, ref: Ref): Promise<KubeObject | undefined> {
+    return this.#one(resource, ref, metadataOnly("PartialObjectMetadata"));
+  }
+
+  async #one<T extends KubeObject>(resource: Resource, ref: Ref, headers = {}): Promise<T | undefined> {
+    const reply = await this.#send("GET", pathOf(resource, ref), undefined, headers);
     // A 404 that names no object means the kind is not served, which proves nothing about the object.
     if (reply.status === 404 && (reply.json as Status | undefined)?.details?.name) return undefined;
     return slim(bodyOf<T>(reply, `read ${resource.kind} ${ref.name}`));
@@ -68,7 +77,9 @@ export class Kube {
   /** Each object's resourceVersion by name, without reading any object's content. */
   async versions(resource: Resource, namespace: string): Promise<Map<string, string | undefined>> {
     const entry = ({ metadata }: KubeObject) => [metadata.name, metadata.resourceVersion] as const;
-    return new Map(await this.#pages(resource, { namespace }, entry, { accept: METADATA_ONLY }));
+    return new Map(
+      await this.#pages(resource, { namespace }, entry, metadataOnly("PartialObjectMetadataList")),
+    );
   }
 
   create<T extends KubeObject>(resource: Resource, object: T): Promise<T> {

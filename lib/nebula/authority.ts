@@ -13,10 +13,9 @@ import { readCertificate, signCertificate } from "./cert/certificate.ts";
 import { rawPublicKey } from "./cert/keys.ts";
 import type { Certificate } from "./cert/types.ts";
 import { claimRules, poolOf } from "./ledger.ts";
-import { meshOutput } from "./mesh.ts";
 import { validity } from "./policy.ts";
 import type { Progress } from "./rotation.ts";
-import { identityChange, identityOf, nebulaCA, type CASpec, type NebulaCA } from "./schema.ts";
+import { identityChange, identityOf, meshOutput, nebulaCA, type CASpec, type NebulaCA } from "./schema.ts";
 
 const FORMAT = 1;
 const ACCEPT_LOST_HISTORY = `${GROUP}/acceptLostHistory`;

@@ -14,9 +14,9 @@ import {
   type Authority,
 } from "./authority.ts";
 import { joinCertificates } from "./cert/certificate.ts";
-import { isNearLimit, meshOutput } from "./mesh.ts";
+import { isNearLimit } from "./mesh.ts";
 import { qrPng } from "./qr.ts";
-import { nebulaCA, secretNameOf, type CASpec, type NebulaCA } from "./schema.ts";
+import { meshOutput, nebulaCA, secretNameOf, type CASpec, type NebulaCA } from "./schema.ts";
 import { dueAt, rotate } from "./succession.ts";
 import type { Tenant, Tenants } from "./tenant.ts";
 

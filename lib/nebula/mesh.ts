@@ -11,8 +11,6 @@ import { meshOutput, nebulaCA } from "./schema.ts";
 const MAX_BYTES = 1024 * 1024 - MESH_FILE.length;
 const NEAR_LIMIT = 0.8 * MAX_BYTES;
 
-export { meshOutput };
-
 export function isNearLimit(mesh: DataObject | undefined): boolean {
   return (mesh?.data?.[MESH_FILE]?.length ?? 0) > NEAR_LIMIT;
 }

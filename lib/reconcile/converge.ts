@@ -11,7 +11,7 @@ import type { Declared, Kind } from "./kind.ts";
 import { Halt, stalled, stallIfRefused, type Deferred, type Outcome } from "./outcome.ts";
 import type { Pass } from "./pass.ts";
 import type { Item } from "./select.ts";
-import { statusAfter } from "./status.ts";
+import { expiryOf, statusAfter } from "./status.ts";
 
 export interface Reconciler<T extends Declared> {
   /** Another project's resource has no status of ours, so its problems become Events. */
@@ -147,6 +147,7 @@ async function conclude<T extends Declared>(
     const status = statusAfter(kind, object, outcome, pass.now());
     if (!sameJson(status, object.status)) await pass.kube.update(kind, { ...object, status }, "status");
   }
+  if (object) pass.tally.noteExpiry(expiryOf(object, outcome));
   if (!(outcome instanceof Halt)) return pass.tally.settle(subject, "ready");
   const { state, reason, message } = outcome;
   pass.tally.settle(subject, { cluster: pass.cluster, ...subject, state, reason, message });

@@ -86,5 +86,3 @@ export function usersOf(functionName: string): string[] {
     iamUserOf(functionName),
   ];
 }
-
-export const userOf = (functionName: string): string => usersOf(functionName)[0] ?? "";

@@ -42,6 +42,7 @@ export interface PassInput {
   readonly tally: Tally;
   readonly signal: AbortSignal;
   readonly dryRun: boolean;
+  readonly scheduled: boolean;
   /** How long a finalizer may hold a deletion up. */
   readonly finalizerLimit: number;
   /** The time that policy goes by. */

@@ -18,7 +18,8 @@ export class SecretIndex {
   }
 
   async versionOf(name: string): Promise<string | undefined> {
-    if (!this.#expectsMany) return (await this.read(name))?.metadata.resourceVersion;
+    if (!this.#expectsMany)
+      return (await this.#kube.head(SECRETS, { namespace: this.#namespace, name }))?.metadata.resourceVersion;
     return (await (this.#versions ??= this.#kube.versions(SECRETS, this.#namespace))).get(name);
   }
 

@@ -1,7 +1,7 @@
 import { timestamp } from "../common/time.ts";
 import type { Condition } from "../kube/resources.ts";
 import { conditionOf, REQUESTED_AT, type CommonStatus, type Declared, type Kind } from "./kind.ts";
-import { Halt, type ExtraCondition, type Ready } from "./outcome.ts";
+import { Halt, type ExtraCondition, type Outcome, type Ready } from "./outcome.ts";
 
 const STATES = { ready: "Ready", waiting: "Creating", stalled: "Error" } as const;
 const CONDITION_OF_STATE = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled" } as const;
@@ -37,4 +37,13 @@ export function statusAfter(kind: Kind, object: Declared, outcome: Ready | Halt,
     lastHandledReconcileAt: annotations?.[REQUESTED_AT] ?? object.status?.lastHandledReconcileAt,
     conditions: [...common.map(stamp), ...own],
   };
+}
+
+/** When what is published for the object expires. Every kind that has such a time calls it `notAfter`. */
+export function expiryOf({ status }: Declared, outcome: Outcome): number {
+  const { notAfter }: { notAfter?: string; state?: string } = {
+    ...status,
+    ...("status" in outcome ? outcome.status : {}),
+  };
+  return notAfter ? Date.parse(notAfter) : Infinity;
 }

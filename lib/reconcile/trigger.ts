@@ -43,6 +43,8 @@ const Trigger = z.strictObject({
   cluster: z.optional(dnsLabel),
   targets: z.optional(list(Target, MAX_TARGETS)),
   dryRun: z.optional(z.boolean()),
+  /** Nobody waits for the reply, so a job may use the whole minute. */
+  scheduled: z.optional(z.boolean()),
   hop: z.optional(z.int().check(z.minimum(0), z.maximum(MAX_HOPS))),
 });
 
@@ -55,7 +57,7 @@ export type Hint = (functionName: string, trigger: Trigger) => Promise<void>;
 /** Unknown fields are refused: a misspelt `dryRun` must not become a real run. */
 export function parseTrigger(event: unknown): Trigger {
   const scheduled = isRecord(event) && event["detail-type"] === "Scheduled Event";
-  const checked = check(Trigger, scheduled || !event ? {} : event, "payload");
+  const checked = check(Trigger, scheduled ? { scheduled } : event || {}, "payload");
   if (checked.problem !== undefined) throw new Failure("BadPayload", checked.problem);
   return checked.value;
 }

@@ -37,7 +37,7 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
   ): Promise<Tally> {
     const tally = new Tally();
     const log = rest.log.with({ cluster });
-    const { dryRun = false, hop = 0, targets } = trigger;
+    const { dryRun = false, scheduled = false, hop = 0, targets } = trigger;
     const { now, finalizerLimit } = runtime;
     try {
       const { access, connection } = await reach(vault, cluster);
@@ -55,6 +55,7 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
         tally,
         signal,
         dryRun,
+        scheduled,
         finalizerLimit,
         now,
         outOfTime,

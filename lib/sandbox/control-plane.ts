@@ -97,7 +97,7 @@ export async function startControlPlane(
     "SIGKILL",
   );
 
-  const connection = Connection.fromKubeconfig({ file: admin });
+  const connection = Connection.fromAccess({ server, ca: identity.ca, token: identity.adminToken });
   const { endpoint, headers } = await connection.open();
   await eventually("kube-apiserver", async () => {
     signal.throwIfAborted();

@@ -90,7 +90,7 @@ export class Functions {
         const key = `${name} ${cluster}`;
         if (sweeping.has(key)) continue;
         sweeping.add(key);
-        void this.#inBackground(name, { cluster }).then(() => sweeping.delete(key));
+        void this.#inBackground(name, { cluster, scheduled: true }).then(() => sweeping.delete(key));
       }
     };
     const sweepAll = () => this.#vaults.forEach((vault, name) => void sweep(name, vault));

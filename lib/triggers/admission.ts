@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { sameJson } from "../common/collections.ts";
 import { describeError } from "../common/errors.ts";
 import { groupOf, type Resource } from "../kube/resources.ts";
-import { userOf, type JobManifest } from "../reconcile/job.ts";
+import { usersOf, type JobManifest } from "../reconcile/job.ts";
 import { checkObject, REQUESTED_AT, type Kind } from "../reconcile/kind.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
 import { isTarget, type Target } from "../reconcile/trigger.ts";
@@ -81,7 +81,9 @@ async function admit(
     const problem = kind && problemWith(kind, request);
     if (problem) return problem;
     const target =
-      (kind || watched) && request.userInfo?.username !== userOf(job.name) && targetOf(request, !!kind);
+      (kind || watched) &&
+      !usersOf(job.name).includes(request.userInfo?.username ?? "") &&
+      targetOf(request, !!kind);
     if (target && isTarget(target)) await wake(job, target);
   }
   return undefined;

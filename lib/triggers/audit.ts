@@ -5,7 +5,7 @@ import { csrManifest } from "../edge/manifest.ts";
 import { tokenHashPath } from "../edge/paths.ts";
 import { edgeCluster } from "../edge/schema.ts";
 import { groupOf, NAMESPACES, type Ref } from "../kube/resources.ts";
-import { userOf, type JobManifest, type Verb, type Watch } from "../reconcile/job.ts";
+import { usersOf, type JobManifest, type Verb, type Watch } from "../reconcile/job.ts";
 import type { Handler, Runtime } from "../reconcile/runtime.ts";
 import { hintTargets, isTarget, targetKey, type Target } from "../reconcile/trigger.ts";
 import { webhookPath } from "../vault/paths.ts";
@@ -94,7 +94,8 @@ function targetsFor(job: JobManifest, events: readonly AuditEvent[]): Target[] {
   const watches = watchesOf(job);
   const targets = events.flatMap((event): Target[] => {
     const watch =
-      event.user?.username !== userOf(job.name) && watches.find((candidate) => matches(candidate, event));
+      !usersOf(job.name).includes(event.user?.username ?? "") &&
+      watches.find((candidate) => matches(candidate, event));
     if (!watch) return [];
     // A generated name or a deletecollection leaves the name out, and the worker lists instead.
     const { namespace = "", name } = event.objectRef ?? {};

@@ -15,11 +15,11 @@ export function wanJobWith(wait: Wait): Job {
   return {
     name: WORKER,
 
-    async run(pass: Pass & { readonly scheduled?: boolean }, asked) {
+    async run(pass, asked) {
       const startedAt = pass.now();
       const looks = await lookAt(pass, asked && ownTargets(pass, asked));
       // Someone is waiting for the reply of a dry run, and of a sweep that no schedule started.
-      if (pass.dryRun || (!asked && pass.scheduled === false)) return;
+      if (pass.dryRun || (!asked && !pass.scheduled)) return;
       const lookAgain = async ({ namespace, name }: LinkName) =>
         (await lookAt(pass, [{ kind: wanLink.kind, namespace, name }]))[0];
       const watch = { pass, startedAt, sweep: !asked, wait, lookAgain };

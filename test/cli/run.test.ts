@@ -100,7 +100,7 @@ test("bad input and bad flags are refused before anything starts", async () => {
   const input = "apiVersion: meshwarden.dev/v1\nkind: NebulaNode\nmetadata: {name: a}\n";
   const refusals = [
     [["run", "-f", "-"], 1, /spec.caName: is required/],
-    [["run"], 2, /-f FILE/],
+    [["run", "fleet.yaml"], 2, /-f FILE/],
     [["launch"], 2, /no command "launch"/],
     [["sandbox", "--triggers", "cron"], 2, /--triggers\[0\]: .* use audit or admission/],
     [["sandbox", "--port", "1"], 2, /--port/],

@@ -5,13 +5,13 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { DAY } from "../../lib/common/time.ts";
 import { csrJob } from "../../lib/edge/csr/job.ts";
 import { CLIENT_SIGNER, SERVING_SIGNER } from "../../lib/edge/manifest.ts";
 import { edgeCluster, edgeNode } from "../../lib/edge/schema.ts";
 import { Kube } from "../../lib/kube/client.ts";
 import { Connection } from "../../lib/kube/connection.ts";
+import { fromKubeconfig } from "../../lib/kube/kubeconfig.ts";
 import { CSRS, NODES, SECRETS } from "../../lib/kube/resources.ts";
 import { exec, scratch, until } from "../support/basics.ts";
 import { cutOffAfter, useCluster } from "../support/cluster.ts";
@@ -34,12 +34,7 @@ const credentials = (bundle, stem, ca) => ({
   ca: bundle[`${ca}-ca.crt`],
 });
 
-function clientOf(server, { ca, cert, key, token }) {
-  const config = new KubeConfig();
-  const user = token ? { token } : { certData: btoa(cert), keyData: btoa(key) };
-  config.loadFromClusterAndUser({ name: "edge", server, caData: btoa(ca) }, { name: "user", ...user });
-  return new Kube(new Connection(config));
-}
+const clientOf = (server, login) => new Kube(Connection.fromAccess({ server, ...login }));
 
 test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) => {
   const space = await cluster.space(t, "shop", EdgeSpace);
@@ -57,7 +52,7 @@ test("an edge cluster runs from its bundles", { skip: noMachines }, async (t) =>
   const adminFile = join(scratch(), "kubeconfig");
   const saveAdmin = async () => writeFileSync(adminFile, (await space.admin()).kubeconfig);
   await saveAdmin();
-  const admin = new Kube(Connection.fromKubeconfig({ file: adminFile, context: "site-endpoint" }));
+  const admin = new Kube(fromKubeconfig({ file: adminFile, context: "site-endpoint" }));
   const asSpare = clientOf(endpoint, credentials(spare, "kubelet-api", "tls"));
   const kubectl = (...args) => till.kubectl(adminFile, ...args);
   const eventually = (what, probe) =>

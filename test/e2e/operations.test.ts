@@ -163,7 +163,7 @@ test("cluster credentials rotate under running passes, and the ones before the l
 test("serve logs in to Vault by a Kubernetes service account, and again after a 403", async () => {
   const [{ vault }, { server, ca, token }] = [cluster, await accessOf("wan")];
   await vault.request("POST", "sys/auth/kubernetes", { type: "kubernetes" });
-  const reviewer = cluster.kube.connection.config.getCurrentUser().token;
+  const reviewer = (await cluster.kube.connection.open()).headers.authorization.split(" ")[1];
   await vault.request("POST", "auth/kubernetes/config", {
     kubernetes_host: server,
     kubernetes_ca_cert: ca,

@@ -32,7 +32,7 @@ export class WANSpace extends Space {
     this.ahead += seconds * 1000;
   }
 
-  worker({ scheduled, ...options } = {}) {
+  worker({ scheduled = true, ...options } = {}) {
     const job = wanJobWith(async (milliseconds) => {
       this.ahead += milliseconds;
       await this.onWait();

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { before, beforeEach, test } from "node:test";
 import { manifests } from "../../lib/catalog.ts";
 import { sha256 } from "../../lib/common/digest.ts";
-import { userOf } from "../../lib/reconcile/job.ts";
+import { usersOf } from "../../lib/reconcile/job.ts";
 import { runtimeFromEnv } from "../../lib/reconcile/runtime.ts";
 import { localContext } from "../../lib/server/functions.ts";
 import { functionRoutes, listen } from "../../lib/server/http.ts";
@@ -148,7 +148,7 @@ test("admission denies by field and fix, and hints only writes that change somet
   const invalid = { duration: "soon" };
   for (const quiet of [
     { dryRun: true },
-    { userInfo: { username: userOf("nebula") } },
+    { userInfo: { username: usersOf("nebula")[1] } },
     { operation: "UPDATE", object: object(invalid, { annotations: { a: "b" } }), oldObject: object(invalid) },
   ]) {
     assert.equal((await verdict(quiet)).allowed, true);
@@ -180,7 +180,7 @@ test("audit drops noise, merges repeats, and lists where an event has no name", 
       event({ stage: "RequestReceived" }),
       event({ verb: "get" }),
       event({ requestURI: "/apis/x?dryRun=All" }),
-      event({ user: { username: userOf("nebula") } }),
+      event({ user: { username: usersOf("nebula")[0] } }),
       event({ verb: "update" }, { subresource: "status" }),
       event({}, { apiGroup: "other.example" }),
       event({}, secret),

@@ -1,7 +1,6 @@
 // A connection to an edge cluster. Whoever runs its master is a tenant, and gets only so much of our time and memory.
 import { setMaxListeners } from "node:events";
 import type { Agent } from "node:http";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { Failure } from "../../common/errors.ts";
 import { MINUTE, SECOND } from "../../common/time.ts";
 import { Kube } from "../../kube/client.ts";
@@ -26,12 +25,12 @@ export interface Line {
 export async function dial(pass: Pass, server: string, authorities: Authorities): Promise<Line> {
   const terms = { authorities, duration: CERTIFICATE_LIFE, now: pass.now() };
   const { certificate, key } = await issueLeaf(adminProfile("csr"), terms);
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: "edge", server, caData: btoa(authorities.tls.certificate.pem), skipTLSVerify: false },
-    { name: "csr", certData: btoa(certificate.pem), keyData: btoa(key) },
-  );
-  const connection = new Connection(config);
+  const connection = Connection.fromAccess({
+    server,
+    ca: authorities.tls.certificate.pem,
+    cert: certificate.pem,
+    key,
+  });
   const { agent } = (await connection.open()).endpoint;
 
   const share = new AbortController();
