@@ -59,6 +59,14 @@ export function matching(test: (text: string) => boolean, expected: string): z.Z
   });
 }
 
+/** Text of this form, in any letter case. The message leaves the text out, which may be from credentials. */
+export function lowerCase(form: RegExp, expected: string): z.ZodMiniType<string, string> {
+  return parsed((text) => {
+    if (!form.test(text.toLowerCase())) throw new BadValue(`is not valid: use ${expected}`);
+    return text.toLowerCase();
+  });
+}
+
 export const dnsLabel = matching(isDnsLabel, "at most 63 lowercase letters, digits and '-'");
 export const objectName = matching(isDnsName, "at most 253 lowercase letters, digits, '-' and '.'");
 

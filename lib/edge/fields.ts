@@ -17,10 +17,10 @@ import { BadValue, isDnsLabel, isDnsName, quote } from "../common/fields.ts";
 const NOT_FOR_HOSTS = ["0.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/128", "fe80::/10", "ff00::/8"].map(
   parseNetwork,
 );
-const LOOPBACK = ["127.0.0.0/8", "::1/128"].map(parseNetwork);
+const LOOPBACK = ["127.0.0.0/8", "::1/128"];
 
 export const isLoopbackAddress = (address: Address): boolean =>
-  LOOPBACK.some((network) => contains(network, address));
+  LOOPBACK.some((network) => contains(parseNetwork(network), address));
 
 /** One address of each family. Prefix lengths, as Nebula writes them, are dropped. */
 export function parseAddresses(input: string): Address[] {

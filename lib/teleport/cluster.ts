@@ -1,5 +1,5 @@
 import { Conflict, describeError } from "../common/errors.ts";
-import { keyOf, SECRETS, type KubeObject, type Ref } from "../kube/resources.ts";
+import { keyOf, SECRETS, type KubeObject, type Ref, type Resource } from "../kube/resources.ts";
 import { confirm, type Reconciler } from "../reconcile/converge.ts";
 import { isOverdue } from "../reconcile/finalizer.ts";
 import type { Declared } from "../reconcile/kind.ts";
@@ -15,22 +15,35 @@ import {
   type Edit,
 } from "./edits.ts";
 import { FINALIZER } from "./manifest.ts";
-import { publishedToken, type Objects, type Slot } from "./objects.ts";
+import { publishedToken, whyUnwritable, type Objects, type Slot } from "./objects.ts";
 import { isOperators, isOurs, whyReplace } from "./policy.ts";
 import { createPending, pendingIn, savePending, type Due, type Pending } from "./rotation.ts";
 import { namesOf, TBOT } from "./settings.ts";
 import type { Site } from "./site.ts";
-import { listsApps } from "./values.ts";
+import { listsApps, problemWith } from "./values.ts";
 
 const SLOTS = ["node", "agent"] as const;
 const MAX_STEPS = 6;
+
+/** With unusable settings, each Cluster is told so, and the finalizer's limit still runs. */
+export function haltingReconciler(kind: Resource, halt: Halt): Reconciler<Declared> {
+  return {
+    kind,
+    finalizer: FINALIZER,
+    skips: isPaused,
+    reconcile: async () => halt,
+    remove: async () => halt,
+  };
+}
+
+const isPaused = ({ metadata, spec }: Declared) =>
+  spec?.paused === true || metadata.annotations?.["cluster.x-k8s.io/paused"] !== undefined;
 
 export function clusterReconciler(site: Site): Reconciler<Declared> {
   return {
     kind: site.clusters,
     finalizer: FINALIZER,
-    skips: ({ metadata, spec }) =>
-      spec?.paused === true || metadata.annotations?.["cluster.x-k8s.io/paused"] !== undefined,
+    skips: isPaused,
     reconcile: (cluster, attempt) => reconcileCluster(site, cluster, attempt),
     remove: (item) => removeCluster(site, item),
   };
@@ -49,7 +62,8 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
   if (site.isSweep && attempt === 0) {
     const listed = await reader.of(ref, reader.listed);
     const isDue = listed.pending || (await dueIn(site, listed, taken, false)).length > 0;
-    if (!isDue && (await editsOf(site, listed, [])).length + tbotEdits(listed).length === 0) return outcome;
+    if (!isDue && (await editsOf(site, listed, [])).length + tbotEdits(listed).length === 0)
+      return badValuesIn(listed) ?? outcome;
   }
 
   for (let step = 0; step < MAX_STEPS; step++) {
@@ -58,7 +72,9 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
     if (foreign) return foreign;
     await confirm(pass, site.clusters, itemOf(cluster));
     if (objects.pending && !pass.dryRun) {
-      await site.apply(await editsOf(site, objects, await createPending(site, objects)));
+      const fresh = await createPending(site, objects);
+      // Once the tokens are out, an edit that keeps being refused must not hold up the next rotation.
+      if (fresh.length > 0) await site.apply(await editsOf(site, objects, fresh));
       await pass.kube.delete(SECRETS, objects.pending.metadata);
       continue;
     }
@@ -71,23 +87,30 @@ async function reconcileCluster(site: Site, cluster: Declared, attempt: number):
       pass.changed(reason === "New" ? "issue" : "rotate", { kind: site.clusters.kind, ...ref }, reason);
     await site.apply(await editsOf(site, objects, []));
     if (tbotEdits(objects).length > 0) await withFreshTbot(site, objects, tbotEdits);
-    return outcome;
+    return badValuesIn(objects) ?? outcome;
   }
   throw new Conflict("its tokens keep changing");
 }
 
-function rolesFor({ names, userValues }: Objects, slot: Slot): string[] {
+/** While the user's values cannot be read, the roles stay as ours have them. */
+function rolesFor({ values, userValues }: Objects, slot: Slot): string[] {
   if (slot === "node") return ["Node"];
-  return userValues && listsApps(userValues.data?.values, `ConfigMap ${names.userValues}`)
-    ? ["Kube", "App"]
-    : ["Kube"];
+  const hasApps = listsApps(userValues?.data?.values) ?? /roles: .*app/.test(values?.data?.values ?? "");
+  return hasApps ? ["Kube", "App"] : ["Kube"];
+}
+
+function badValuesIn(objects: Objects): Halt | undefined {
+  const problem =
+    whyUnwritable(objects) ??
+    problemWith(objects.userValues?.data?.values, `ConfigMap ${objects.names.userValues}`);
+  return problem ? stalled("BadValues", problem) : undefined;
 }
 
 /** With `sure`, a token that the listing lacks is asked for by name: it may be newer than the listing. */
 async function dueIn(site: Site, objects: Objects, taken: readonly string[], sure: boolean): Promise<Due[]> {
   const { byName } = await site.tokens();
   const due: Due[] = [];
-  for (const slot of SLOTS) {
+  for (const slot of whyUnwritable(objects) ? (["node"] as const) : SLOTS) {
     const roles = rolesFor(objects, slot);
     const name = publishedToken(objects, slot, site.settings);
     const token = name && (byName.get(name) ?? (sure ? await (await site.auth()).get(name) : undefined));
@@ -188,7 +211,7 @@ async function removeCluster(site: Site, item: Item<Declared>): Promise<Outcome>
     ? await reader.of(ref, reader.live)
     : { cluster: ref, names: namesOf(settings, name) };
   await confirm(pass, site.clusters, item);
-  const namesakes = await site.namesakesOf(ref);
+  const namesakes = (await site.namesakesOf(ref)).filter(({ metadata }) => !metadata.deletionTimestamp);
   const isManaged = !!object || ownObjects(objects).some((one) => ownerOf(one) === ownerText(ref));
 
   let halt: Halt | undefined;

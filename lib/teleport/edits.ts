@@ -9,7 +9,7 @@ import {
   type Ref,
   type Resource,
 } from "../kube/resources.ts";
-import { OWNER } from "../reconcile/outputs.ts";
+import { OWNER, ownerOf } from "../reconcile/outputs.ts";
 import { expiryAnnotations } from "./expiry.ts";
 import { TELEPORT_LABEL, type Objects } from "./objects.ts";
 import { registerName, TBOT, type Settings } from "./settings.ts";
@@ -117,9 +117,15 @@ export function editsToPublish(objects: Objects, settings: Settings, tokens: Pub
   return real([...join, secret, ...(values ? [...wiring, open] : [open, ...wiring])]);
 }
 
+/** Clusters of one name share tbot's objects, whichever of them marked those. */
+function isAnothers(object: KubeObject | undefined, { name }: Ref): boolean {
+  const owner = object && ownerOf(object);
+  return !!owner && !(owner.startsWith("Cluster/") && owner.endsWith(`/${name}`));
+}
+
 /** Asked for until tbot has written the Cluster's kubeconfig. */
 export function editsForTbot({ cluster, names, tbot }: Objects, settings: Settings): Edit[] {
-  if (!tbot || tbot.kubeconfig) return [];
+  if (!tbot || tbot.kubeconfig || isAnothers(tbot.values, cluster)) return [];
   const values = withTbotOutput(
     tbot.values?.data?.values,
     `ConfigMap ${names.tbotValues}`,
@@ -151,7 +157,8 @@ export function editsToRemove({
   ]);
 }
 
-export function editsToRemoveTbot({ names, tbot }: Objects): Edit[] {
+export function editsToRemoveTbot({ cluster, names, tbot }: Objects): Edit[] {
+  if ([tbot?.values, tbot?.kubeconfig].some((object) => isAnothers(object, cluster))) return [];
   return real([
     ...rewire(tbot?.release, [[CONFIG_MAPS, names.tbotValues, false]]),
     { resource: CONFIG_MAPS, before: tbot?.values },

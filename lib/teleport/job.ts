@@ -12,9 +12,10 @@ import {
 import { converge, convergeInStages } from "../reconcile/converge.ts";
 import type { Job } from "../reconcile/job.ts";
 import type { Declared } from "../reconcile/kind.ts";
+import { stalled } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { MANY, select, targetsByKind, type Item } from "../reconcile/select.ts";
-import { clusterReconciler } from "./cluster.ts";
+import { clusterReconciler, haltingReconciler } from "./cluster.ts";
 import { SETTINGS_CONFIG_MAP, teleportManifest } from "./manifest.ts";
 import { madeFor } from "./policy.ts";
 import { parseSettings, registerName } from "./settings.ts";
@@ -30,8 +31,6 @@ export const teleportJob: Job = {
     });
     const resource = configMap && (await servedClusters(pass));
     if (!configMap || !resource) return;
-    const settings = parseSettings(configMap);
-    if (settings.problem !== undefined) throw new Failure("BadSetting", settings.problem);
 
     const of = asked && targetsByKind(pass, asked, [resource, NAMESPACES]);
     const targets = of && [
@@ -39,6 +38,11 @@ export const teleportJob: Job = {
       ...of(NAMESPACES).map(({ namespace }) => ({ kind: resource.kind, namespace })),
     ];
     const clusters = await select<Declared>(pass, resource, targets);
+    const settings = parseSettings(configMap);
+    if (settings.problem !== undefined) {
+      await converge(pass, haltingReconciler(resource, stalled("BadSetting", settings.problem)), clusters);
+      throw new Failure("BadSetting", settings.problem);
+    }
     const site = new Site(pass, settings.value, resource);
     if (!targets) site.knowAll(clusters.flatMap(({ object }) => object ?? []));
     if (clusters.length >= MANY) await pass.listNamespaces();
@@ -70,5 +74,8 @@ async function vanished(site: Site, listed: readonly Item<Declared>[]): Promise<
       ? [ref]
       : [];
   });
-  return uniqueBy(holders, keyOf);
+  // A namespace that is not there may be about to be restored. If not, its tokens expire.
+  const gone = uniqueBy(holders, keyOf);
+  const uids = await Promise.all(gone.map(({ namespace }) => site.pass.uidOf(namespace)));
+  return gone.filter((_, index) => uids[index]);
 }

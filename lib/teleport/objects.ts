@@ -14,7 +14,7 @@ import { GROUP } from "../reconcile/kind.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { APPS, HELM_RELEASES } from "./manifest.ts";
 import { namesOf, TBOT, type Names, type Settings } from "./settings.ts";
-import { authTokenIn } from "./values.ts";
+import { authTokenIn, problemWith } from "./values.ts";
 import type { Release } from "./wiring.ts";
 
 /** On what we write or adopt, so that a sweep lists those Secrets and no others. */
@@ -121,13 +121,19 @@ export type Slot = "node" | "agent";
 
 /** The token that a slot's readers see now. */
 export function publishedToken(
-  { names, joinSecret, values, secretValues }: Objects,
+  { joinSecret, values, secretValues }: Objects,
   slot: Slot,
   { tokenInSecret }: Settings,
 ): string | undefined {
   if (slot === "node") return secretText(joinSecret, "joinToken")?.trim() || undefined;
-  const open = values && authTokenIn(values.data?.values, `ConfigMap ${names.values}`);
-  const secret =
-    secretValues && authTokenIn(secretText(secretValues, "values"), `Secret ${names.secretValues}`);
+  const [open, secret] = [values?.data?.values, secretText(secretValues, "values")].map(authTokenIn);
   return tokenInSecret ? (secret ?? open) : (open ?? secret);
+}
+
+/** Why the agent's token cannot be published. The node's does not depend on it. */
+export function whyUnwritable({ names, values, secretValues }: Objects): string | undefined {
+  return (
+    problemWith(values?.data?.values, `ConfigMap ${names.values}`) ??
+    problemWith(secretText(secretValues, "values"), `Secret ${names.secretValues}`)
+  );
 }

@@ -2,20 +2,23 @@
 // Whatever step a pass dies at, the next finds the same names and goes on.
 import { randomUUID } from "node:crypto";
 import * as z from "zod/mini";
+import { uniqueBy } from "../common/collections.ts";
 import { shortDigest } from "../common/digest.ts";
 import { parseJson } from "../common/http.ts";
-import { timestamp, wholeSeconds } from "../common/time.ts";
+import { MINUTE, timestamp, wholeSeconds } from "../common/time.ts";
 import { SECRETS, secretText } from "../kube/resources.ts";
+import type { Token } from "./client/protocol.ts";
 import { withData } from "./edits.ts";
 import { publishedToken, type Objects, type Slot } from "./objects.ts";
-import { isOurs, isPastHalfLife, labelsFor, slotOf } from "./policy.ts";
+import { isOurs, isPastHalfLife, labelsFor, slotOf, whyReplace } from "./policy.ts";
 import type { Site } from "./site.ts";
 
 const PENDING_KEY = "tokens.json";
+const ROLES = { node: ["Node"], agent: ["Kube", "Kube,App"] };
 
 const Pending = z.object({
   slot: z.enum(["node", "agent"]),
-  name: z.string(),
+  name: z.uuid(),
   roles: z.array(z.string()),
   expires: z.number(),
   reason: z.string(),
@@ -31,23 +34,31 @@ export interface Due {
   readonly reason: string;
 }
 
+/** A tenant can write this Secret, so it is believed only where it asks for what we would. */
 export function pendingIn({ pending }: Objects): Pending[] {
-  return z.array(Pending).safeParse(parseJson(secretText(pending, PENDING_KEY) ?? "")).data ?? [];
+  const saved = z.array(Pending).safeParse(parseJson(secretText(pending, PENDING_KEY) ?? "")).data ?? [];
+  return uniqueBy(saved, ({ slot }) => slot).filter(({ slot, roles }) => ROLES[slot].includes(roles.join()));
 }
 
 /** Creating the Secret is the lock: of two racing passes, one chooses the names and the other uses them. */
-export async function savePending(
-  { pass, settings }: Site,
-  objects: Objects,
-  due: readonly Due[],
-): Promise<void> {
+export async function savePending(site: Site, objects: Objects, due: readonly Due[]): Promise<void> {
   const { cluster, names } = objects;
-  const tokens = due.map((wanted) => ({
-    ...wanted,
-    name: randomUUID(),
-    expires: wholeSeconds(pass.now() + settings.tokenTTL),
-    replaces: shortDigest(publishedToken(objects, wanted.slot, settings) ?? ""),
-  }));
+  const { pass, settings } = site;
+  const [{ all }, holder, now] = [await site.tokens(), site.holderOf(cluster), pass.now()];
+  const tokens = due.map((wanted) => {
+    const published = publishedToken(objects, wanted.slot, settings);
+    const facts = { holder, roles: wanted.roles, taken: [], ttl: settings.tokenTTL, now };
+    // A Secret from a backup names an older token than the one that hosts have.
+    const isNewer = (token: Token) =>
+      !!published &&
+      token.name !== published &&
+      isOurs(token, holder) &&
+      !whyReplace({ ...facts, token }) &&
+      token.expires <= now + settings.tokenTTL;
+    const { name = randomUUID(), expires = wholeSeconds(now + settings.tokenTTL) } =
+      (wanted.reason === "HalfLife" && all.find(isNewer)) || {};
+    return { ...wanted, name, expires, replaces: shortDigest(published ?? "") };
+  });
   const ref = { namespace: cluster.namespace, name: names.pending };
   await pass.kube.create(
     SECRETS,
@@ -64,8 +75,12 @@ export async function createPending(site: Site, objects: Objects): Promise<Pendi
     const { slot, name, roles, expires, reason, replaces } = pending;
     const published = publishedToken(objects, slot, settings);
     if (published === name) continue;
-    if (shortDigest(published ?? "") !== replaces || isPastHalfLife(expires, settings.tokenTTL, pass.now())) {
-      await site.revoke(holder, pending, "NeverPublished");
+    const isUsable =
+      !isPastHalfLife(expires, settings.tokenTTL, pass.now()) &&
+      expires <= pass.now() + settings.tokenTTL + MINUTE;
+    if (shortDigest(published ?? "") !== replaces || !isUsable) {
+      const made = await (await site.auth()).get(name);
+      if (made && isOurs(made, holder)) await site.revoke(holder, made, "NeverPublished");
       continue;
     }
     // Only the one that readers have now overlaps with the new one.

@@ -1,6 +1,5 @@
 // The Helm values of teleport-kube-agent, in the operator's layouts. All pure.
-import { Document, isMap, parseDocument, Scalar, YAMLMap } from "yaml";
-import { isRecord } from "../common/collections.ts";
+import { Document, isAlias, isMap, isScalar, isSeq, parseDocument, Scalar, YAMLMap } from "yaml";
 import { Failure } from "../common/errors.ts";
 
 const NESTED = "teleport-kube-agent";
@@ -20,31 +19,41 @@ function isAtLeast(version: string | undefined, floor: readonly number[]): boole
   return difference === undefined ? !match[4] : difference > 0;
 }
 
-/** The error leaves YAML's own message out, which would quote the line, and so perhaps a token. */
-function parse(text: string | undefined, source: string): Document {
-  const document: Document = parseDocument((text ?? "").replace(/^\uFEFF/, ""), { logLevel: "silent" });
-  const [error] = document.errors;
-  const isEmpty = !error && document.toJS() === null;
-  if (error || !(isEmpty || isMap(document.contents))) {
-    throw new Failure(
-      "BadValues",
-      `${source}: values is not a YAML mapping${error?.linePos ? `: mend line ${error.linePos[0].line}` : ""}`,
-    );
-  }
-  if (isEmpty) document.contents = new YAMLMap();
-  return document;
+/** Every scalar is read as text, so that `0644` or a long number is written back as it was. */
+function read(text: string | undefined): Document | undefined {
+  const options = { logLevel: "silent", schema: "failsafe", uniqueKeys: false } as const;
+  const document: Document = parseDocument((text ?? "").replace(/^\uFEFF/, ""), options);
+  if (document.errors.length > 0) return undefined;
+  const { contents } = document;
+  if (!contents || (isScalar(contents) && /^(|~|null)$/i.test(String(contents.value))))
+    document.contents = new YAMLMap();
+  return isMap(document.contents) ? document : undefined;
 }
 
-export function authTokenIn(text: string | undefined, source: string): string | undefined {
-  const document = parse(text, source);
-  return [document.getIn([NESTED, "authToken"]), document.get("authToken")].find(
+/** It leaves YAML's own message out, which would quote the line, and so perhaps a token. */
+export function problemWith(text: string | undefined, source: string): string | undefined {
+  if (read(text)) return undefined;
+  const line = parseDocument(text ?? "", { logLevel: "silent" }).errors[0]?.linePos?.[0].line;
+  return `${source}: values is not a YAML mapping${line ? `: mend line ${line}` : ""}`;
+}
+
+export function authTokenIn(text: string | undefined): string | undefined {
+  const document = read(text);
+  return [document?.getIn([NESTED, "authToken"]), document?.get("authToken")].find(
     (token): token is string => typeof token === "string" && token !== "",
   );
 }
 
-export function listsApps(text: string | undefined, source: string): boolean {
-  const values: unknown = parse(text, source).toJS();
-  return isRecord(values) && Array.isArray(values.apps) && values.apps.length > 0;
+/** Undefined if the text cannot be read. */
+export function listsApps(text: string | undefined): boolean | undefined {
+  const document = read(text);
+  const apps = document && resolved(document, "apps");
+  return document && isSeq(apps) && apps.items.length > 0;
+}
+
+function resolved(document: Document, key: string): unknown {
+  const node = document.get(key);
+  return isAlias(node) ? node.resolve(document) : node;
 }
 
 /** Nested for a chart that reads them there. An older or unknown one gets them flat too, ready for its upgrade. */
@@ -82,14 +91,21 @@ function edited(
   source: string,
   wanted: readonly (readonly [readonly string[], string | undefined])[],
 ): string {
-  const document = parse(text, source);
+  const document = read(text);
+  if (!document) throw new Failure("BadValues", problemWith(text, source) ?? "");
   const differing = wanted.filter(([path, value]) => document.getIn(path) !== value);
   if (differing.length === 0) return text ?? "";
   for (const [path, value] of differing) {
     const [parent = ""] = path;
     if (value === undefined) document.deleteIn(path);
     else {
-      if (path.length > 1 && !isMap(document.get(parent))) document.set(parent, new YAMLMap());
+      if (path.length > 1 && !isMap(document.get(parent))) {
+        const shared = resolved(document, parent);
+        document.set(
+          parent,
+          isMap(shared) ? Object.assign(shared.clone(), { anchor: undefined }) : new YAMLMap(),
+        );
+      }
       document.setIn(path, Object.assign(new Scalar(value), { type: Scalar.QUOTE_DOUBLE }));
     }
   }

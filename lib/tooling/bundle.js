@@ -7,7 +7,7 @@ const root = fileURLToPath(new URL("../..", import.meta.url));
 
 /** What libraries import but never use here. Every request goes through lib/common/http.ts, and Lambda sets the role's credentials. */
 const UNUSED = [
-  { by: /node_modules\/node-vault\//, filter: /^axios$/ },
+  { by: /node_modules\/node-vault\//, filter: /^(axios|debug|mustache|tv4)$/ },
   { by: /node_modules\/@aws-sdk\//, filter: /^(@aws-sdk\/credential-provider-node|bowser)$/ },
 ];
 
@@ -19,7 +19,24 @@ const withoutUnused = {
       bundler.onResolve({ filter }, ({ path, importer }) =>
         by.test(importer) ? { path, namespace: "unused" } : undefined,
       );
-    bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "module.exports = {};" }));
+    bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "module.exports = () => {};" }));
+  },
+};
+
+/**
+ * Importing one of Node's own modules evaluates all of its lazy exports, which for node:http loads a whole
+ * WebSocket client. Requiring it does not.
+ * @type {import("esbuild").Plugin}
+ */
+const requiringBuiltins = {
+  name: "requiring-builtins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:/ }, ({ path, kind }) =>
+      kind === "import-statement" ? { path, namespace: "builtin" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = require("${path}");`,
+    }));
   },
 };
 
@@ -33,11 +50,14 @@ export async function bundle(entry, outfile) {
     platform: "node",
     target: "node20",
     format: "esm",
+    // Only a package's ES modules let the parts that we do not use be dropped.
+    mainFields: ["module", "main"],
+    conditions: ["module"],
     // CommonJS dependencies call require() for Node's own modules.
     banner: {
-      js: '#!/usr/bin/env node\nimport{createRequire as __require}from"node:module";const require=__require(import.meta.url);',
+      js: '#!/usr/bin/env node\nimport{createRequire as makeRequire}from"node:module";const require=makeRequire(import.meta.url);',
     },
-    plugins: [withoutUnused],
+    plugins: [withoutUnused, requiringBuiltins],
     logLevel: "warning",
   });
 }

@@ -1,5 +1,6 @@
 // The entry point of every npm script: installs what is missing, then hands over to Node 24.
 import { spawn } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { delimiter, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -19,6 +20,16 @@ const loader = isInstalled
   ? ["--disable-warning=ExperimentalWarning", "--import", new URL("strip-types.js", import.meta.url).href]
   : [];
 
+/** The files of a suite share a process, and so one Kubernetes. Any other runs by itself. */
+function allTests() {
+  const folder = join(root, "test");
+  const files = readdirSync(folder, { recursive: true, encoding: "utf8" });
+  const suites = files.filter((file) => file.startsWith(`suites${sep}`));
+  const imported = suites.map((file) => readFileSync(join(folder, file), "utf8")).join();
+  const others = files.filter((file) => file.endsWith(".test.ts") && !imported.includes(`"../${file}"`));
+  return [...suites, ...others].map((file) => join("test", file));
+}
+
 /** @type {Record<string, { programs: import("./programs.js").Program[], cwd: string, steps: string[][] }>} */
 const tasks = {
   start: { programs: [], cwd: typedIn, steps: [["node", ...loader, join(root, "lib/cli/main.ts"), ...args]] },
@@ -30,11 +41,11 @@ const tasks = {
       [
         "node",
         "--test",
-        "--test-concurrency=2",
+        "--test-concurrency=3",
         "--test-timeout=300000",
         "--test-reporter=./test/support/reporter.ts",
         ...args,
-        ...(args.some((arg) => !arg.startsWith("-")) ? [] : ["test/**/*.test.ts"]),
+        ...(task !== "test" || args.some((arg) => !arg.startsWith("-")) ? [] : allTests()),
       ],
     ],
   },

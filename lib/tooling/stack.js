@@ -60,9 +60,8 @@ export function expand({ custom, functions, provider, resources }) {
     if (destination) lambda.destinations = { onFailure: destination };
     lambda.role = `${titled(name)}Role`;
     made[lambda.role] = roleOf(name, custom, destination, subnetIds.length > 0);
-    for (const [label, alarm] of Object.entries(isWorker ? custom.alarms : {})) {
-      if ((alarm.only ?? name) === name)
-        made[`${titled(name)}${label}Alarm`] = alarmOf(name, label, alarm, custom);
+    for (const [label, { only = name, ...alarm }] of Object.entries(isWorker ? custom.alarms : {})) {
+      if (only === name) made[`${titled(name)}${label}Alarm`] = alarmOf(name, label, alarm, custom);
     }
   }
 }
@@ -98,8 +97,8 @@ function roleOf(name, { prefix, rolePrefix, hints }, destination, inVpc) {
   };
 }
 
-/** @param {string} name @param {string} label @param {Alarm} alarm @param {Custom} custom */
-function alarmOf(name, label, { only: _, ...alarm }, { prefix, metrics, settings }) {
+/** @param {string} name @param {string} label @param {object} alarm @param {Custom} custom */
+function alarmOf(name, label, alarm, { prefix, metrics, settings }) {
   const topics = itemsOf(settings.alarmTopic);
   return {
     Type: "AWS::CloudWatch::Alarm",

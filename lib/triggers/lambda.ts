@@ -1,3 +1,4 @@
+import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import { awsCredentials } from "../common/aws.ts";
 import { serviceUrl } from "../common/http.ts";
 import { embeddedMetrics } from "../reconcile/metrics.ts";
@@ -16,20 +17,7 @@ export function lambdaRuntime(functionName: string, env = process.env): Runtime 
 }
 
 function lambdaHint(env: NodeJS.ProcessEnv): Hint {
-  let client: ReturnType<typeof lambdaClient> | undefined;
-  return async (functionName, trigger) =>
-    (await (client ??= lambdaClient(env)))(
-      `${env.MESHWARDEN_FUNCTION_PREFIX ?? ""}${functionName}`,
-      JSON.stringify(trigger),
-    );
-}
-
-/** Loaded on first use: most passes, and every refused request, hint nothing. */
-export async function lambdaClient(
-  env: NodeJS.ProcessEnv,
-): Promise<(name: string, payload: string) => Promise<void>> {
-  const { InvokeCommand, LambdaClient } = await import("./lambda-sdk.ts");
-  const { MESHWARDEN_LAMBDA_ENDPOINT: local } = env;
+  const { MESHWARDEN_LAMBDA_ENDPOINT: local, MESHWARDEN_FUNCTION_PREFIX: prefix = "" } = env;
   // The sandbox and serverless-offline stand in for Lambda, and need no real credentials.
   const client = new LambdaClient(
     local
@@ -40,9 +28,12 @@ export async function lambdaClient(
         }
       : { region: env.AWS_REGION, credentials: awsCredentials(env) },
   );
-  return async (FunctionName, Payload) => {
-    await client.send(new InvokeCommand({ FunctionName, InvocationType: "Event", Payload }), {
-      abortSignal: AbortSignal.timeout(HINT_LIMIT),
+  return async (name, trigger) => {
+    const command = new InvokeCommand({
+      FunctionName: prefix + name,
+      InvocationType: "Event",
+      Payload: JSON.stringify(trigger),
     });
+    await client.send(command, { abortSignal: AbortSignal.timeout(HINT_LIMIT) });
   };
 }

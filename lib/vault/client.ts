@@ -39,6 +39,9 @@ interface TransportOptions {
   readonly signal?: AbortSignal;
 }
 
+// Under DEBUG it would print every body, keys included. Its schema check only repeats our types.
+const QUIET = { debug: () => {}, tv4: { validate: () => true } } as object;
+
 export class Vault {
   readonly #server: VaultServer;
   readonly #login?: Login;
@@ -55,7 +58,11 @@ export class Vault {
       const reply = await send(server.endpoint, { method, path: `/v1${path}`, headers, body, signal });
       return { statusCode: reply.status, body: reply.json, request: { path: "" } };
     };
-    this.#api = nodeVault({ namespace: server.namespace, "request-promise": { defaults: () => transport } });
+    this.#api = nodeVault({
+      ...QUIET,
+      namespace: server.namespace,
+      "request-promise": { defaults: () => transport },
+    });
     // It would otherwise fall back on VAULT_TOKEN, which may be an administrator's.
     this.#api.token = "";
   }

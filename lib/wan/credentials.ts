@@ -2,7 +2,7 @@
 import { createPrivateKey, type KeyObject } from "node:crypto";
 import * as z from "zod/mini";
 import { remember } from "../common/collections.ts";
-import { BadValue, converted, parsed } from "../common/fields.ts";
+import { BadValue, lowerCase, converted, parsed } from "../common/fields.ts";
 import { openEndpoint, serviceUrl, type Endpoint } from "../common/http.ts";
 import { commaList } from "../vault/credentials.ts";
 
@@ -11,13 +11,6 @@ const endpoints = new Map<string, Endpoint>();
 /** A warm instance keeps its connections. */
 export function endpointAt(url: string, tls: { ca?: string; servername?: string } = {}): Endpoint {
   return remember(endpoints, JSON.stringify([url, tls]), () => openEndpoint(url, "url", tls));
-}
-
-function shaped(form: RegExp, expected: string): z.ZodMiniType<string, string> {
-  return parsed((text) => {
-    if (!form.test(text.toLowerCase())) throw new BadValue(`is not valid: use ${expected}`);
-    return text.toLowerCase();
-  });
 }
 
 /** A base URL, without the part that the client adds. */
@@ -58,7 +51,7 @@ export const OPNsenseCredentials = z.object({
   key: apiKeyPart,
   secret: apiKeyPart,
   ca: mayBeEmpty(certificates),
-  serverName: mayBeEmpty(shaped(/^[a-z0-9.-]{1,253}$/, "the name in the firewall's certificate")),
+  serverName: mayBeEmpty(lowerCase(/^[a-z0-9.-]{1,253}$/, "the name in the firewall's certificate")),
 });
 
 function rsaKey(text: string): KeyObject {
@@ -77,10 +70,10 @@ const count = converted(z.union([z.string(), z.number()]), (given) => {
 });
 
 export const OCICredentials = z.object({
-  tenancy: shaped(/^ocid1\.tenancy\.[a-z0-9._-]+$/, "the tenancy's OCID"),
-  user: shaped(/^ocid1\.user\.[a-z0-9._-]+$/, "the user's OCID"),
-  fingerprint: shaped(/^[0-9a-f]{2}(:[0-9a-f]{2}){15}$/, "the API key's fingerprint, like 12:ab:…"),
-  region: shaped(/^[a-z]+(-[a-z0-9]+)+$/, "a region's identifier, like eu-frankfurt-1"),
+  tenancy: lowerCase(/^ocid1\.tenancy\.[a-z0-9._-]+$/, "the tenancy's OCID"),
+  user: lowerCase(/^ocid1\.user\.[a-z0-9._-]+$/, "the user's OCID"),
+  fingerprint: lowerCase(/^[0-9a-f]{2}(:[0-9a-f]{2}){15}$/, "the API key's fingerprint, like 12:ab:…"),
+  region: lowerCase(/^[a-z]+(-[a-z0-9]+)+$/, "a region's identifier, like eu-frankfurt-1"),
   privateKey: parsed(rsaKey),
   endpoint: mayBeEmpty(baseUrl(/\/20160918$/)),
   cidrGroups: z.optional(commaList),

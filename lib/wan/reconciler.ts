@@ -53,5 +53,19 @@ async function reconcileLink(link: Link, spec: WANSpec, note: (look: Look) => vo
   const tunnels = states instanceof Halt ? (link.object.status?.tunnels ?? []) : states;
   const underway = [progress.halt, progress.cleanup].some((halt) => halt?.state === "waiting");
   note({ ...look, busy: underway || !!settling.settlesAt });
-  return outcomeOf(link, spec, { ...settling, ...progress, reading, tunnels });
+  const outcome = outcomeOf(link, spec, { ...settling, ...progress, reading, tunnels });
+  // Neither takes Ready back, but both need a person, and so must reach the report and its alarm.
+  const faults = outcome instanceof Halt ? {} : { Firewall: reading.halt, IPSecConnection: progress.cleanup };
+  for (const [kind, halt] of Object.entries(faults)) {
+    if (halt?.state !== "stalled") continue;
+    const subject = { kind, namespace: link.namespace, name: link.name };
+    pass.tally.settle(subject, {
+      cluster: pass.cluster,
+      ...subject,
+      state: halt.state,
+      reason: halt.reason,
+      message: halt.message,
+    });
+  }
+  return outcome;
 }

@@ -1,6 +1,6 @@
 import { checkObject } from "../reconcile/kind.ts";
-import { ready, type Outcome } from "../reconcile/outcome.ts";
-import { Cloud } from "./cloud.ts";
+import { Halt, ready, type Outcome } from "../reconcile/outcome.ts";
+import { Cloud, haltIfRefused } from "./cloud.ts";
 import { disallow } from "./group.ts";
 import { buildsOf, following, released } from "./ledger.ts";
 import type { Link } from "./link.ts";
@@ -31,7 +31,7 @@ export async function removeLink(link: Link): Promise<Outcome> {
 async function retireStrays(cloud: Cloud, spec: WANSpec): Promise<void> {
   const { link } = cloud;
   // A link whose credentials never worked must still be able to go. For any other, tearing down reports the fault.
-  const strays = await cloud.strays(spec).catch(() => []);
-  link.pass.signal.throwIfAborted();
-  await link.save(following({ ...link.ledger, retired: [...link.ledger.retired, ...strays] }, spec.oci));
+  const strays = await cloud.strays(spec).catch(haltIfRefused);
+  const found = strays instanceof Halt ? [] : strays;
+  await link.save(following({ ...link.ledger, retired: [...link.ledger.retired, ...found] }, spec.oci));
 }

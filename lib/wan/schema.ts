@@ -11,6 +11,7 @@ import {
   optional,
   parsed,
   quote,
+  lowerCase,
 } from "../common/fields.ts";
 import { DAY, MINUTE, SECOND } from "../common/time.ts";
 import { API_VERSION, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
@@ -27,13 +28,6 @@ function ipv4<T extends Address>(parse: (input: string) => T): z.ZodMiniType<T, 
     const value = parse(input);
     if (value.family !== 4) throw new BadValue(`${quote(input)} is IPv6: use IPv4`);
     return value;
-  });
-}
-
-function lowerCase(form: RegExp, expected: string): z.ZodMiniType<string, string> {
-  return parsed((input) => {
-    if (!form.test(input.toLowerCase())) throw new BadValue(`${quote(input)} is not valid: use ${expected}`);
-    return input.toLowerCase();
   });
 }
 

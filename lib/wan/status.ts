@@ -34,9 +34,10 @@ export async function tunnelStates(cloud: Cloud): Promise<TunnelStatus[]> {
 export function outcomeOf(link: Link, spec: WANSpec, facts: Facts): Ready | Halt {
   const { active, next } = link.ledger;
   const { reading, cleanup, tunnels } = facts;
-  const isServed = isAt(active, spec.oci) && !link.ledger.retired.some(({ inUse }) => inUse);
+  const isServed = !next && isAt(active, spec.oci) && !link.ledger.retired.some(({ inUse }) => inUse);
   const halt = facts.halt ?? (isServed ? undefined : (reading.halt ?? settling(facts)));
-  const step = halt?.reason ?? (facts.settlesAt ? "Settling" : next ? "MoveHeld" : cleanup?.reason);
+  const step =
+    facts.halt?.reason ?? (facts.settlesAt ? "Settling" : next ? "MoveHeld" : (halt ?? cleanup)?.reason);
   const findings = {
     status: {
       address: (active ?? next)?.address,

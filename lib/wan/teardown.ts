@@ -3,7 +3,7 @@ import { Conflict, describeError } from "../common/errors.ts";
 import { MINUTE } from "../common/time.ts";
 import { stalled, waiting, type Halt } from "../reconcile/outcome.ts";
 import { isEnding, isGone, isPartOf, type Cloud } from "./cloud.ts";
-import { buildsOf, type Build } from "./ledger.ts";
+import { buildsOf, isLost, type Build } from "./ledger.ts";
 import { CONNECTIONS, CPES, tolerating, type Collection, type Tagged } from "./oci/client.ts";
 
 // Longer than an invocation lives.
@@ -40,8 +40,14 @@ async function dismantle(cloud: Cloud, build: Build): Promise<string | undefined
   if (connection && !isGone(connection)) return describe(build);
   if (!cpe) {
     // Another pass may be creating it, or the listing may not show it yet.
-    const mayYetShow = !build.cpeId && pass.now() - build.startedAt < IN_FLIGHT_LIMIT;
-    return mayYetShow ? describe(build) : undefined;
+    if (!build.cpeId) return pass.now() - build.startedAt < IN_FLIGHT_LIMIT ? describe(build) : undefined;
+    // Neither part shows, and OCI has not said that either is deleted.
+    const missing = { ...build, missingSince: connection ? 0 : (build.missingSince ?? pass.now()) };
+    if (isLost(missing, pass.now())) return undefined;
+    await cloud.link.save({
+      retired: ledger.retired.map((other) => (other.id === build.id ? missing : other)),
+    });
+    return describe(build);
   }
   if (buildsOf(ledger).some((other) => other.id !== build.id && isPartOf(other, "cpeId", cpe)))
     return undefined;

@@ -30,7 +30,7 @@ export async function tunnelsOf(
     return waiting("ConnectionMissing", `the IPSec connection for ${build.address} ${state}: ${plan}`);
   }
   if (!connection || !isAvailable(connection)) return provisioning(build, "is being provisioned");
-  // Routes change only along with the record, so that the two keep matching.
+  // Routes do not change while the gateway keeps the record from following them.
   const path = await pathOf(cloud.link, spec);
   if (path instanceof Halt) return path;
   const routes = spec.oci.staticRoutes.map(formatPrefix);

@@ -75,7 +75,7 @@ test("cut off after each write of a new cluster, the next pass finishes it", asy
     assert.equal((await space.worker()(everything(space))).ready, 3);
     await assertSettled(space, "fd42::1", "fd42::7");
     if (published) assert.deepEqual(await space.bundle("till"), published);
-    await space.pause();
+    await space.retire();
     if (!happened()) return assert.ok(limit > 15, `only ${limit} writes`);
   }
 });

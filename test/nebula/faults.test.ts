@@ -126,7 +126,7 @@ for (const [what, { fresh, change, ahead = 0, hosts, keepsKey, blocks, renamed }
       }
       if (first) assert.equal((await space.blocklist()).includes(first.fingerprint), !!blocks);
       if (first && hosts.length > 0) assert.equal((await space.host("web")).key === first.key, !!keepsKey);
-      await space.pause();
+      await space.retire();
       if (!cut.happened) return assert.ok(writes > 2);
     }
   });

@@ -64,7 +64,7 @@ for (const [tool, what, flags] of meshes) {
     async (t) => {
       const space = await cluster.space(t);
       const shop = workshop(space, tool);
-      await shop.cert("ca", "-name", "Acme, Inc.", ...flags);
+      await shop.cert(...["ca", "-name", "Acme, Inc."].concat(flags));
       await shop.cert(
         "sign",
         "-name",

@@ -3,12 +3,13 @@ import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { parse } from "yaml";
 import { addressClaim } from "../../lib/addresses/claim.ts";
+import { remember } from "../../lib/common/collections.ts";
 import { jsonLog } from "../../lib/common/log.ts";
 import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
 import { readCertificate } from "../../lib/nebula/cert/certificate.ts";
 import { nebulaJob } from "../../lib/nebula/job.ts";
 import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
-import { isReady, PAUSED } from "../../lib/reconcile/kind.ts";
+import { API_VERSION, isReady, PAUSED } from "../../lib/reconcile/kind.ts";
 import { runtimeFromEnv } from "../../lib/reconcile/runtime.ts";
 import { workerHandler } from "../../lib/reconcile/worker.ts";
 import { startStack } from "../../lib/sandbox/stack.ts";
@@ -23,25 +24,30 @@ export async function startCluster(triggers = [], interval, apiServerFlags) {
   const cluster = {
     ...stack,
     logs,
+    retired: new Set(),
     log,
     worker: (options) => workerOf(cluster, options),
-    /** A new namespace. It is paused when the test ends, so that later sweeps pass it by. */
+    /** A new namespace. It is retired when the test ends. */
     async space(t, name = `test-${++count}`, Kind = Space) {
       await stack.kube.create(NAMESPACES, { metadata: { name } });
       const space = new Kind(cluster, name);
-      t?.after(() => space.pause());
+      t?.after(() => space.retire());
       return space;
     },
   };
   return cluster;
 }
 
-/** One cluster for the tests of this file. */
-export function useCluster(triggers, interval) {
-  const cluster = {};
-  before(async () => Object.assign(cluster, await startCluster(triggers, interval)));
-  after(() => cluster.stop?.());
-  return cluster;
+const inUse = new Map();
+
+/** One cluster for the tests of this process that ask for the same triggers. */
+export function useCluster(triggers = []) {
+  return remember(inUse, triggers.join(), () => {
+    const cluster = {};
+    before(async () => Object.assign(cluster, await startCluster(triggers)));
+    after(() => cluster.stop?.());
+    return cluster;
+  });
 }
 
 const KUBE_WRITES = ["create", "update", "delete"];
@@ -63,15 +69,21 @@ function workerOf(
         return (...args) => {
           const call = describe(method, args);
           calls.push(call);
+          if (call.spansNamespaces)
+            args[1] = {
+              ...args[1],
+              fields: [...cluster.retired].map((name) => `metadata.namespace!=${name}`).join(),
+            };
           return intercept(call, () => target[method](...args));
         };
       },
     });
-  const kubeCall = (method, [{ kind }, object]) => ({
+  const kubeCall = (method, [{ kind, apiVersion, clusterScoped }, object]) => ({
     method,
     kind,
     name: (object?.metadata ?? object)?.name,
     write: KUBE_WRITES.includes(method),
+    spansNamespaces: method === "list" && apiVersion === API_VERSION && !clusterScoped && !object?.namespace,
   });
   const vaultCall = (method, [verb, path]) => ({
     method,
@@ -83,7 +95,7 @@ function workerOf(
     job.run({ ...pass, kube: watched(pass.kube, kubeCall), vault: watched(pass.vault, vaultCall) }, targets);
   const runtime = runtimeFromEnv(
     job.name,
-    async (name, trigger) => void (name === job.name && hints.push(trigger)),
+    async (name, trigger) => void hints.push(...(name === job.name ? [trigger] : [])),
     { ...cluster.env, VAULT_TOKEN: "" },
     cluster.log,
   );
@@ -144,6 +156,12 @@ export class Space {
       this.name,
       ({ metadata }) => (metadata.annotations = paused ? { [PAUSED]: "true" } : {}),
     );
+  }
+
+  /** Pauses the namespace for good. Later tests' workers do not even list its objects, which keeps them quick. */
+  async retire() {
+    await this.pause();
+    this.cluster.retired.add(this.name);
   }
 
   get(resource, name) {

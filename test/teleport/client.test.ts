@@ -7,7 +7,7 @@ import { AuthClient } from "../../lib/teleport/client/auth.ts";
 import { parseIdentity } from "../../lib/teleport/client/identity.ts";
 import { methodOf, toWire } from "../../lib/teleport/client/protocol.ts";
 import { parseSettings } from "../../lib/teleport/settings.ts";
-import { authTokenIn, withAgentValues } from "../../lib/teleport/values.ts";
+import { withAgentValues } from "../../lib/teleport/values.ts";
 import { SEEDED } from "../support/basics.ts";
 import { teleportStandIn } from "../support/teleport.ts";
 
@@ -139,7 +139,7 @@ test("values have the operator's layout for each chart, and others' keys and com
     [true, { labels: { a: "b" }, ...parse(both) }],
   );
   assert.throws(
-    () => authTokenIn('authToken: "hidden\n: [', "ConfigMap x"),
+    () => withAgentValues('authToken: "hidden\n: [', "ConfigMap x", {}, undefined),
     ({ message }) => /^ConfigMap x: .*mend line/.test(message) && !message.includes("hidden"),
   );
 });

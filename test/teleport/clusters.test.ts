@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { before, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { shortDigest } from "../../lib/common/digest.ts";
+import { Refused } from "../../lib/common/errors.ts";
 import { HOUR } from "../../lib/common/time.ts";
 import { CAPI_CLUSTERS, CONFIG_MAPS, EVENTS, SECRETS } from "../../lib/kube/resources.ts";
-import { APPS, HELM_RELEASES } from "../../lib/teleport/manifest.ts";
-import { FINALIZER } from "../../lib/teleport/settings.ts";
+import { APPS, FINALIZER, HELM_RELEASES } from "../../lib/teleport/manifest.ts";
 import { until } from "../support/basics.ts";
 import { cutOffAfter, useCluster } from "../support/cluster.ts";
 import { installKind } from "../support/kinds.ts";
@@ -344,7 +346,7 @@ for (const what of ["a first issue", "a rotation", "a deletion"]) {
         [expected.sort(), Math.sign(expected.length)],
       );
       await space.assertQuiet({ ahead });
-      await space.pause();
+      await space.retire();
       if (!cut.happened) return assert.ok(writes > 5);
     }
   });
@@ -353,4 +355,71 @@ for (const what of ["a first issue", "a rotation", "a deletion"]) {
 test("no token's name reached a log or an Event", async () => {
   const shown = JSON.stringify([cluster.logs, await cluster.kube.list(EVENTS)]);
   assert.deepEqual([everSeen.size > 100, [...everSeen].filter((name) => shown.includes(name))], [true, []]);
+});
+
+test("a forged pending Secret mints and deletes nothing", async (t) => {
+  const { teleport, space } = await teleportSite(cluster, t);
+  await space.add("shop").then(() => space.sweep());
+  const [before, [node]] = [teleport.live(), await space.tokens("shop")];
+  const foreign = randomUUID();
+  teleport.add(foreign, ["Db"], {});
+  const entry = {
+    slot: "node",
+    name: randomUUID(),
+    roles: ["Node"],
+    expires: Date.now() + 20 * HOUR,
+    reason: "",
+    replaces: shortDigest(node),
+  };
+  for (const forged of [
+    { roles: ["Db"] },
+    { expires: Date.now() + 9000 * HOUR },
+    { name: foreign, replaces: "" },
+  ]) {
+    await space.create(SECRETS, "shop-teleport-pending-tokens", {
+      metadata: {
+        annotations: { "meshwarden.dev/owner": `Cluster/${space.name}/shop` },
+        labels: { "meshwarden.dev/teleport": "true" },
+      },
+      data: { "tokens.json": btoa(JSON.stringify([{ ...entry, ...forged }])) },
+    });
+    await space.sweep();
+    assert.deepEqual(
+      [teleport.live().length, await space.files("shop-teleport-pending-tokens")],
+      [before.length + 1, undefined],
+    );
+  }
+});
+
+test("unreadable values, a refused release and a restored Secret stop no rotation and lose no token", async (t) => {
+  const { teleport, space } = await teleportSite(cluster, t);
+  await space.create(CONFIG_MAPS, "shop-teleport-kube-agent-user-values", { data: { values: "apps: [a]" } });
+  await space.add("shop").then(() => space.sweep());
+  const { data } = await space.get(SECRETS, "shop-teleport-join-token");
+  await space.edit(
+    CONFIG_MAPS,
+    "shop-teleport-kube-agent-user-values",
+    (map) => (map.data.values = "apps: ["),
+  );
+  await space.edit(
+    CONFIG_MAPS,
+    "shop-teleport-kube-agent-config",
+    (map) => (map.data.values += "mode: 0644\n"),
+  );
+  await space.create(HELM_RELEASES, "shop-teleport-kube-agent", { spec: {} });
+  const intercept = (call, proceed) =>
+    call.write && call.kind === "HelmRelease" ? Promise.reject(new Refused("WriteRefused", "no")) : proceed();
+  const seen = [await space.tokens("shop")];
+  for (const hours of [13, 26]) {
+    teleport.ahead = hours * HOUR;
+    for (let pass = 0; pass < 2; pass++) await space.sweep({ ahead: teleport.ahead, intercept });
+    seen.push(await space.tokens("shop"));
+    if (hours > 13) continue;
+    await space.edit(SECRETS, "shop-teleport-join-token", (secret) => (secret.data = data));
+    for (let pass = 0; pass < 2; pass++) await space.sweep({ ahead: teleport.ahead, intercept });
+    assert.deepEqual(await space.tokens("shop"), seen[1]);
+  }
+  assert.deepEqual([new Set(seen.flat()).size, (await space.values("shop")).roles], [6, "kube,app"]);
+  assert.match(await space.valuesText("shop"), /mode: 0644/);
+  assert.equal((await space.sweep({ ahead: teleport.ahead })).problems[0].reason, "BadValues");
 });

@@ -276,7 +276,7 @@ for (const [what, { change, ahead = 0, after, keepsKey }] of Object.entries(scen
       await space.assertSound(after);
       assert.equal((await space.list(vpnConfig)).length, after.length);
       await space.assertQuiet({ ahead });
-      await space.pause();
+      await space.retire();
       if (!cut.happened) return assert.ok(writes > 3);
     }
   });

@@ -1,0 +1,2 @@
+import "../wan/links.test.ts";
+import "../teleport/clusters.test.ts";

@@ -1,0 +1,16 @@
+import "../addresses/pool.test.ts";
+import "../cli/manifests.test.ts";
+import "../common/http.test.ts";
+import "../common/values.test.ts";
+import "../docs.test.ts";
+import "../edge/requests.test.ts";
+import "../edge/text.test.ts";
+import "../nebula/certificate.test.ts";
+import "../nebula/policy.test.ts";
+import "../nebula/schema.test.ts";
+import "../server/dispatcher.test.ts";
+import "../teleport/client.test.ts";
+import "../tooling/reporter.test.ts";
+import "../wan/oci.test.ts";
+import "../wan/values.test.ts";
+import "../wireguard/render.test.ts";
