@@ -6,7 +6,7 @@ import type { KubeObject, Resource } from "../kube/resources.ts";
 
 export type Action = "create" | "update" | "delete" | "unchanged";
 
-export const CONNECT_LABELS = {
+const CONNECT_LABELS = {
   "app.kubernetes.io/managed-by": "meshwarden",
   "app.kubernetes.io/component": "connect",
 };

@@ -12,7 +12,7 @@ type Mounts = Record<string, { type: string; options?: { version?: string } | nu
 
 const READ = { capabilities: ["read"] };
 
-export function vaultPolicies(): Map<string, VaultRules> {
+function vaultPolicies(): Map<string, VaultRules> {
   const finding = { [`${KV_MOUNT}/metadata/clusters/`]: { capabilities: ["list"] } };
   const isIn = (list: readonly { name: string }[], name: string) => list.some((other) => other.name === name);
   return new Map(

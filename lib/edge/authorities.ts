@@ -3,7 +3,7 @@ import { Conflict, Failure } from "../common/errors.ts";
 import { timestamp } from "../common/time.ts";
 import { stalled, type Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
-import { readRecord, writeRecord } from "../vault/kv.ts";
+import { readRecord, writeRecord, unreadable } from "../vault/kv.ts";
 import { batchingSigner, ensureKey, type TransitKey } from "../vault/transit.ts";
 import { authoritiesPath, CA_NAMES, caKeyName, KEY_TYPE, type CAName, type ClusterRef } from "./paths.ts";
 import { readCertificate, type Authorities } from "./pki/certificate.ts";
@@ -14,13 +14,6 @@ const FORMAT = 1;
 interface AuthoritiesRecord {
   readonly format: number;
   readonly cas?: Partial<Record<CAName, { readonly certificate: string; readonly key: TransitKey }>>;
-}
-
-export function unreadable(path: string): Failure {
-  return new Failure(
-    "AuthorityUnreadable",
-    `the Vault record ${path} is damaged, or from a newer meshwarden`,
-  );
 }
 
 export async function readAuthorities({ vault }: Pass, ref: ClusterRef): Promise<Authorities | undefined> {

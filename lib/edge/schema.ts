@@ -12,7 +12,7 @@ import {
 } from "../common/fields.ts";
 import { DAY, MINUTE } from "../common/time.ts";
 import { agentField, agentStatus } from "../hosts/status.ts";
-import { API_VERSION, type Declared, type Kind } from "../reconcile/kind.ts";
+import { API_VERSION, column, type Declared, type Kind } from "../reconcile/kind.ts";
 import {
   parseAddresses,
   parseBinDir,
@@ -115,8 +115,6 @@ export type NodeSpec = z.infer<typeof nodeSpec>;
 export type PolicySpec = z.infer<typeof policySpec>;
 export type EdgeCluster = Declared<z.infer<typeof clusterStatus>>;
 export type EdgeNode = Declared<z.infer<typeof nodeStatus>>;
-
-const column = (name: string, jsonPath: string) => ({ name, type: "string", jsonPath });
 
 export const edgeCluster: Kind<ClusterSpec> = {
   apiVersion: API_VERSION,

@@ -1,12 +1,11 @@
 // What Vault holds of a host: the hash of its pending code, and the public keys that it enrolled with.
-import { Failure } from "../common/errors.ts";
 import type { KubeObject } from "../kube/resources.ts";
 import type { VaultRules } from "../reconcile/job.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { waiting, type Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import type { Vault } from "../vault/client.ts";
-import { readVersion, type Versioned } from "../vault/kv.ts";
+import { readVersion, type Versioned, unreadable } from "../vault/kv.ts";
 import { hostPath, KV_MOUNT, type Owner } from "../vault/paths.ts";
 import type { PublicJwk } from "./protocol.ts";
 
@@ -45,12 +44,7 @@ export interface HostRecord {
 /** An operator who deletes the record takes the host's identity away. */
 export async function readHost(vault: Vault, host: Owner): Promise<Versioned<HostRecord>> {
   const { value, version = 0 } = (await readVersion<HostRecord>(vault, hostPath(host))) ?? {};
-  if (value && value.format !== FORMAT) {
-    throw new Failure(
-      "HostUnreadable",
-      `the Vault record ${hostPath(host)} is damaged, or from a newer meshwarden`,
-    );
-  }
+  if (value && value.format !== FORMAT) throw unreadable(hostPath(host));
   return { value: value ?? { format: FORMAT }, version };
 }
 

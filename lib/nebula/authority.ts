@@ -1,12 +1,11 @@
 // A CA as Vault holds it: a transit key, and a record with its certificate.
 import { listClaims } from "../addresses/book.ts";
-import { Failure } from "../common/errors.ts";
 import { timestamp } from "../common/time.ts";
 import { GROUP } from "../reconcile/kind.ts";
 import { stalled, type Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { readOwn } from "../reconcile/outputs.ts";
-import { readRecord, writeRecord } from "../vault/kv.ts";
+import { readRecord, writeRecord, unreadable } from "../vault/kv.ts";
 import { authorityPath, keyName, type Owner } from "../vault/paths.ts";
 import { batchingSigner, ensureKey, type Signer, type TransitKey } from "../vault/transit.ts";
 import { readCertificate, signCertificate } from "./cert/certificate.ts";
@@ -71,11 +70,7 @@ function authorityOf(store: Store, ca: NebulaCA, record: AuthorityRecord, versio
   const read = (stored: Partial<SigningCA> | undefined) => {
     const certificate = record.format === FORMAT && stored?.key && readCertificate(stored.certificate ?? "");
     if (certificate) return certificate;
-    const path = authorityPath(ownerOf(store, ca));
-    throw new Failure(
-      "AuthorityUnreadable",
-      `the Vault record ${path} is damaged, or from a newer meshwarden`,
-    );
+    throw unreadable(authorityPath(ownerOf(store, ca)));
   };
   const { current, rotation } = record;
   const [newest, former] = [read(current), rotation && read(rotation.former)];

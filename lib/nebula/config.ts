@@ -6,7 +6,7 @@ import { DEFAULT_FIREWALL } from "./firewall.ts";
 import { blocklistOf, type NodeClaim } from "./ledger.ts";
 import type { NodeSpec } from "./schema.ts";
 
-export const CONFIG_FOLDER = "/etc/nebula";
+const CONFIG_FOLDER = "/etc/nebula";
 export const MESH_FILE = "mesh.yml";
 const RELAY_PORT = 4242;
 

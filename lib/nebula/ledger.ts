@@ -101,7 +101,7 @@ export function recording(entries: readonly Entry[], entry: Entry, now: number):
 }
 
 /** The host is no longer announced to the mesh. */
-export function silenced(claim: NodeClaim): NodeClaim {
+function silenced(claim: NodeClaim): NodeClaim {
   return withSpec(claim, { data: { certificates: claim.spec.data.certificates } });
 }
 

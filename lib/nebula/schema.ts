@@ -29,7 +29,7 @@ import {
 import { DAY, HOUR, SECOND } from "../common/time.ts";
 import { agentField, agentStatus } from "../hosts/status.ts";
 import { CONFIG_MAPS } from "../kube/resources.ts";
-import { API_VERSION, type Declared, type Kind } from "../reconcile/kind.ts";
+import { API_VERSION, column, type Declared, type Kind } from "../reconcile/kind.ts";
 import type { Output } from "../reconcile/outputs.ts";
 import { parsePublicKey } from "./cert/keys.ts";
 import type { Details } from "./cert/types.ts";
@@ -211,13 +211,6 @@ export function identityChange(before: CAIdentity, after: CAIdentity): string | 
     `spec.${field}: is fixed by the CA's certificate: set it back to ${value}, or also give spec.rotation a new value`
   );
 }
-
-const column = (name: string, field: string, priority = 0) => ({
-  name,
-  type: "string",
-  jsonPath: field,
-  priority,
-});
 
 export const nebulaCA: Kind<CASpec> = {
   apiVersion: API_VERSION,

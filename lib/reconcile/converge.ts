@@ -68,15 +68,9 @@ export async function converge<T extends Declared>(
       } catch (error) {
         if (pass.signal.aborted) return pass.tally.postpone(subject);
         if (error instanceof Conflict && attempt + 1 < MAX_ATTEMPTS) continue;
-        const problem = {
-          cluster: pass.cluster,
-          ...subject,
-          state: "failed",
-          ...describeError(error),
-        } as const;
-        pass.log.error(problem.message, problem);
+        const problem = pass.failed(subject, error);
         if (item.object && !("spec" in kind)) await warn(pass, kind, item.object.metadata, problem);
-        return pass.tally.settle(subject, problem);
+        return;
       }
     }
   }
@@ -149,8 +143,7 @@ async function conclude<T extends Declared>(
   }
   if (object) pass.tally.noteExpiry(expiryOf(object, outcome));
   if (!(outcome instanceof Halt)) return pass.tally.settle(subject, "ready");
-  const { state, reason, message } = outcome;
-  pass.tally.settle(subject, { cluster: pass.cluster, ...subject, state, reason, message });
+  pass.halted(subject, outcome);
 }
 
 /** Finishes each stage before the next begins. Objects that are gone or going are in stage 0. */

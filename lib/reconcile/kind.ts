@@ -25,6 +25,11 @@ export interface Kind<Spec = unknown> extends Resource {
   checkChange?(before: Spec, after: Spec, name: string): string | undefined;
 }
 
+/** With priority 1, only `kubectl get -o wide` shows it. */
+export function column(name: string, jsonPath: string, priority = 0): V1CustomResourceColumnDefinition {
+  return { name, type: "string", jsonPath, priority };
+}
+
 export interface CommonStatus {
   readonly observedGeneration?: number;
   readonly lastHandledReconcileAt?: string;

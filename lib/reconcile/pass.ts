@@ -5,7 +5,7 @@ import type { Access } from "../kube/connection.ts";
 import { NAMESPACES, type KubeObject } from "../kube/resources.ts";
 import type { Vault } from "../vault/client.ts";
 import { PAUSED } from "./kind.ts";
-import type { Subject, Tally } from "./report.ts";
+import type { Problem, Subject, Tally } from "./report.ts";
 
 /** Where the functions answer HTTP requests. */
 export interface FunctionsAddress {
@@ -58,6 +58,10 @@ export type NamespaceState = "open" | "paused" | "closing";
 export interface Pass extends PassInput {
   /** Reports and logs a change, or in a dry run one that would be made. */
   changed(action: string, subject: Subject, reason: string, details?: Fields): void;
+  /** Puts an object that is not ready into the report. */
+  halted(subject: Partial<Subject>, why: Pick<Problem, "state" | "reason" | "message">): void;
+  /** Likewise for a passing fault, which is logged too. */
+  failed(subject: Partial<Subject>, error: unknown): Problem;
   isConnected(namespace: string): boolean;
   /** The answer is kept for the pass, unless `fresh`. */
   stateOf(namespace: string, options?: { fresh: boolean }): Promise<NamespaceState>;
@@ -78,6 +82,9 @@ export function startPass(input: PassInput): Pass {
       tally.changes.push(change);
       if (!dryRun) log.info(`${action} ${kind} ${namespace}/${name}`, { ...change, ...details });
     },
+    halted: (subject, { state, reason, message }) =>
+      tally.settle(subject, { cluster, ...subject, state, reason, message }),
+    failed: (subject, error) => tally.fail({ cluster, ...subject }, error, log),
     isConnected: (namespace) => !namespace || (namespaces?.includes(namespace) ?? true),
     async stateOf(namespace, options) {
       // A cluster-scoped object has no namespace.

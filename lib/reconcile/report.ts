@@ -1,3 +1,5 @@
+import { describeError } from "../common/errors.ts";
+import type { Log } from "../common/log.ts";
 import type { Target } from "./trigger.ts";
 
 export interface Subject {
@@ -45,6 +47,13 @@ export class Tally {
 
   settle(subject: Partial<Subject>, result: Problem | "ready" | "removed"): void {
     this.#results.set(subjectKey(subject), result);
+  }
+
+  fail(subject: Partial<Subject> & { cluster?: string }, error: unknown, log: Log): Problem {
+    const problem = { ...subject, state: "failed", ...describeError(error) } as const;
+    log.error(problem.message, problem);
+    this.settle(subject, problem);
+    return problem;
   }
 
   postpone(target: Target): void {

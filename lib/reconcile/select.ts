@@ -33,14 +33,7 @@ export function targetsByKind(
   for (const { kind, namespace, name } of targets) {
     if (names.some((other) => other.toLowerCase() === kind.toLowerCase())) continue;
     const message = `this function does not handle ${kind}: use ${names.join(", ")}`;
-    const subject = { kind, namespace, name };
-    pass.tally.settle(subject, {
-      cluster: pass.cluster,
-      ...subject,
-      state: "failed",
-      reason: "UnknownKind",
-      message,
-    });
+    pass.halted({ kind, namespace, name }, { state: "failed", reason: "UnknownKind", message });
   }
   return ({ kind }) => (byKind.get(kind.toLowerCase()) ?? []).map((target) => ({ ...target, kind }));
 }

@@ -62,7 +62,7 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
       });
       await job.run(pass, targets?.length ? targets : undefined);
     } catch (error) {
-      recordFailure(tally, log, error, cluster);
+      tally.fail({ cluster }, error, log);
     }
     observe(trigger, tally, cluster);
     if (!dryRun && hop < MAX_HOPS) {
@@ -106,7 +106,9 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
       if (clusters.length === 0) return [observe(trigger, new Tally())];
       return await Promise.all(clusters.map((cluster) => workOn(cluster, invocation)));
     } catch (error) {
-      return [observe(trigger, recordFailure(new Tally(), log, error))];
+      const tally = new Tally();
+      tally.fail({}, error, log);
+      return [observe(trigger, tally)];
     }
   }
 
@@ -133,13 +135,6 @@ export function workerHandler(job: Job, runtime: Runtime): Handler<unknown, Repo
       return report;
     },
   );
-}
-
-function recordFailure(tally: Tally, log: Log, error: unknown, cluster?: string): Tally {
-  const problem = { cluster, state: "failed", ...describeError(error) } as const;
-  log.error(problem.message, problem);
-  tally.settle({}, problem);
-  return tally;
 }
 
 /** Every request in flight listens to the signal, which Node would take for a leak. */

@@ -39,7 +39,7 @@ export async function installDownload({ url, checksums, strip = 0, into = "bin" 
 }
 
 /** Reads `sha256sum` output, or a lone checksum. @param {string} name @param {string} listing */
-export function checksumOf(name, listing) {
+function checksumOf(name, listing) {
   const lines = listing.trim().split(/\r?\n/);
   for (const line of lines) {
     const [, sum, file] = /^([0-9a-f]{64})(?:\s+\*?(?:\.\/)?(\S+))?$/i.exec(line.trim()) ?? [];

@@ -41,7 +41,7 @@ const allow = (Action, Resource) => ({ Effect: "Allow", Action, Resource });
 const policy = (Statement) => ({ Version: "2012-10-17", Statement });
 
 /** @param {Service} service */
-export function expand({ custom, functions, provider, resources }) {
+function expand({ custom, functions, provider, resources }) {
   const [subnetIds, securityGroupIds] = [
     itemsOf(custom.settings.subnets),
     itemsOf(custom.settings.securityGroups),

@@ -23,6 +23,10 @@ export async function readRecord<T>(vault: Vault, path: string): Promise<Version
   throw new Failure("VaultRecordDeleted", `the Vault record ${path} was deleted: restore it with "${fix}"`);
 }
 
+export function unreadable(path: string): Failure {
+  return new Failure("RecordUnreadable", `the Vault record ${path} is damaged, or from a newer meshwarden`);
+}
+
 /** From now on, Vault destroys each version as it is superseded. */
 export async function keepOneVersion(vault: Vault, path: string): Promise<void> {
   await vault.request("POST", `${KV_MOUNT}/metadata/${path}`, { max_versions: 1 });

@@ -1,9 +1,9 @@
 import { sameJson } from "../common/collections.ts";
-import { Conflict, Failure } from "../common/errors.ts";
+import { Conflict } from "../common/errors.ts";
 import { confirm } from "../reconcile/converge.ts";
 import type { Pass } from "../reconcile/pass.ts";
 import { itemOf } from "../reconcile/select.ts";
-import { destroyRecord, readRecord, writeRecord } from "../vault/kv.ts";
+import { destroyRecord, readRecord, writeRecord, unreadable } from "../vault/kv.ts";
 import { EMPTY_LEDGER, type Ledger } from "./ledger.ts";
 import { KIND, recordPath } from "./records.ts";
 import { wanLink, type WANLink } from "./schema.ts";
@@ -32,8 +32,7 @@ export class Link {
   static async open(pass: Pass, object: WANLink): Promise<Link> {
     const link = new Link(pass, object);
     const stored = await readRecord<Ledger>(pass.vault, link.#path);
-    if (stored && stored.value.format !== EMPTY_LEDGER.format)
-      throw new Failure("UnknownFormat", `the Vault record ${link.#path} is from a newer version: upgrade`);
+    if (stored && stored.value.format !== EMPTY_LEDGER.format) throw unreadable(link.#path);
     link.#ledger = stored?.value ?? EMPTY_LEDGER;
     link.#version = stored?.version ?? 0;
     return link;

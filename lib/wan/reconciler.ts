@@ -57,15 +57,7 @@ async function reconcileLink(link: Link, spec: WANSpec, note: (look: Look) => vo
   // Neither takes Ready back, but both need a person, and so must reach the report and its alarm.
   const faults = outcome instanceof Halt ? {} : { Firewall: reading.halt, IPSecConnection: progress.cleanup };
   for (const [kind, halt] of Object.entries(faults)) {
-    if (halt?.state !== "stalled") continue;
-    const subject = { kind, namespace: link.namespace, name: link.name };
-    pass.tally.settle(subject, {
-      cluster: pass.cluster,
-      ...subject,
-      state: halt.state,
-      reason: halt.reason,
-      message: halt.message,
-    });
+    if (halt?.state === "stalled") pass.halted({ kind, namespace: link.namespace, name: link.name }, halt);
   }
   return outcome;
 }

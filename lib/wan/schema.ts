@@ -14,7 +14,7 @@ import {
   lowerCase,
 } from "../common/fields.ts";
 import { DAY, MINUTE, SECOND } from "../common/time.ts";
-import { API_VERSION, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
+import { API_VERSION, column, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
 import { plainPath } from "../vault/published.ts";
 import { KIND } from "./records.ts";
 
@@ -117,9 +117,9 @@ export const wanLink: Kind<WANSpec> = {
   // The name is part of a hostname and of a tag.
   maxNameLength: 63,
   columns: [
-    { name: "Address", type: "string", jsonPath: ".status.address" },
-    { name: "Tunnel-Up", type: "string", jsonPath: '.status.conditions[?(@.type=="TunnelUp")].status' },
-    { name: "Step", type: "string", jsonPath: ".status.step" },
-    { name: "Headends", type: "string", jsonPath: ".status.headends", priority: 1 },
+    column("Address", ".status.address"),
+    column("Tunnel-Up", '.status.conditions[?(@.type=="TunnelUp")].status'),
+    column("Step", ".status.step"),
+    column("Headends", ".status.headends", 1),
   ],
 };

@@ -8,7 +8,7 @@ import type { Pass } from "../reconcile/pass.ts";
 import { MANY } from "../reconcile/select.ts";
 import type { ClusterRef, VPNConfig } from "./schema.ts";
 
-export const CLUSTER_MISSING = "ClusterMissing";
+const CLUSTER_MISSING = "ClusterMissing";
 
 export interface Cluster {
   readonly uid: string;

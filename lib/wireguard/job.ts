@@ -1,7 +1,6 @@
 // The order of one pass: peers that leave, peers that stay or come, the relay, then whoever depends on those.
 import { missingFrom, survey } from "../addresses/survey.ts";
 import { remember } from "../common/collections.ts";
-import { describeError } from "../common/errors.ts";
 import { CAPI_CLUSTERS, CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES } from "../kube/resources.ts";
 import { convergeInStages } from "../reconcile/converge.ts";
 import type { Job } from "../reconcile/job.ts";
@@ -87,13 +86,7 @@ async function refresh(relay: Relay): Promise<void> {
     if (pass.isConnected(namespace) && !pass.outOfTime() && (await pass.stateOf(namespace)) === "open")
       await relay.publish();
   } catch (error) {
-    const subject = { kind: SERVICES.kind, namespace, name: RELAY };
-    pass.tally.settle(subject, {
-      cluster: pass.cluster,
-      ...subject,
-      state: "failed",
-      ...describeError(error),
-    });
+    pass.failed({ kind: SERVICES.kind, namespace, name: RELAY }, error);
   }
 }
 

@@ -1,8 +1,8 @@
-import { Conflict, Failure } from "../common/errors.ts";
+import { Conflict } from "../common/errors.ts";
 import { SERVICES } from "../kube/resources.ts";
 import { stalled, type Halt } from "../reconcile/outcome.ts";
 import type { Pass } from "../reconcile/pass.ts";
-import { readRecord, writeRecord } from "../vault/kv.ts";
+import { readRecord, writeRecord, unreadable } from "../vault/kv.ts";
 import { authorityPath } from "../vault/paths.ts";
 import { isKey, keyPairOf, randomKey } from "./keys.ts";
 import type { RelayKeys } from "./render.ts";
@@ -40,10 +40,7 @@ export async function relayKeys(
     }
   }
   if (record.format !== FORMAT || !isKey(record.privateKey) || !isKey(record.presharedSeed)) {
-    throw new Failure(
-      "AuthorityUnreadable",
-      `the Vault record ${path} is damaged, or from a newer meshwarden`,
-    );
+    throw unreadable(path);
   }
   return { ...keyPairOf(record.privateKey), presharedSeed: record.presharedSeed };
 }

@@ -23,7 +23,7 @@ import {
 import { MINUTE } from "../common/time.ts";
 import { agentField, agentStatus } from "../hosts/status.ts";
 import { API_VERSION_FORM } from "../kube/resources.ts";
-import { API_VERSION, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
+import { API_VERSION, column, GROUP, type Declared, type Kind } from "../reconcile/kind.ts";
 import { plainPath } from "../vault/published.ts";
 import { isKey } from "./keys.ts";
 
@@ -142,9 +142,9 @@ export const vpnConfig: Kind<VPNSpec> = {
   status,
   maxNameLength: 253 - SECRET_SUFFIX.length,
   columns: [
-    { name: "Address", type: "string", jsonPath: ".status.address" },
-    { name: "On-Relay", type: "string", jsonPath: '.status.conditions[?(@.type=="VPNConfigured")].status' },
-    { name: "Public-Key", type: "string", jsonPath: ".status.publicKey", priority: 1 },
+    column("Address", ".status.address"),
+    column("On-Relay", '.status.conditions[?(@.type=="VPNConfigured")].status'),
+    column("Public-Key", ".status.publicKey", 1),
   ],
   // Not by the API server's own rule, because the same object may be named under a newer API version.
   checkChange(before, after, name) {

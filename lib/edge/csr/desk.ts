@@ -1,6 +1,6 @@
 // Works through one cluster's open requests: approves, denies or leaves each, and signs where we are the signer.
 import pMap from "p-map";
-import { Conflict, describeError } from "../../common/errors.ts";
+import { Conflict } from "../../common/errors.ts";
 import { timestamp } from "../../common/time.ts";
 import type { Kube } from "../../kube/client.ts";
 import { CSRS } from "../../kube/resources.ts";
@@ -54,18 +54,11 @@ async function persist(pass: Pass, desk: Desk, listed: Csr): Promise<void> {
       const left = csr && isOpen(desk, csr) ? await settle(pass, desk, csr, subject) : undefined;
       if (!left) return pass.tally.settle(subject, "ready");
       const state = left.state === "denied" ? "stalled" : "waiting";
-      return pass.tally.settle(subject, { cluster: pass.cluster, ...subject, ...left, state });
+      return pass.halted(subject, { ...left, state });
     } catch (error) {
       if (pass.signal.aborted) return pass.tally.postpone(desk.target);
       if (error instanceof Conflict && attempt + 1 < MAX_ATTEMPTS) continue;
-      const problem = {
-        cluster: pass.cluster,
-        ...subject,
-        state: "failed",
-        ...describeError(error),
-      } as const;
-      pass.log.error(problem.message, problem);
-      return pass.tally.settle(subject, problem);
+      return void pass.failed(subject, error);
     }
   }
 }
