@@ -43,6 +43,7 @@ const tasks = {
         "--test",
         "--test-concurrency=3",
         "--test-timeout=300000",
+        "--test-global-setup=./test/support/setup.ts",
         "--test-reporter=./test/support/reporter.ts",
         ...args,
         ...(task !== "test" || args.some((arg) => !arg.startsWith("-")) ? [] : allTests()),

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { functionNames } from "../../lib/catalog.ts";
 import { scratch } from "../support/basics.ts";
-import { bundlePath, instanceOf } from "./bundled.ts";
+import { bundlePath, instanceOf } from "../support/bundled.ts";
 import { median } from "./measure.ts";
 
 const SAMPLES = 21;

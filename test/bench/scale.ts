@@ -6,7 +6,7 @@ import { issueCode } from "../../lib/hosts/codes.ts";
 import { newJwk, openBundle, parseCode, publicHalf, signRequest } from "../../lib/hosts/protocol.ts";
 import { scratch } from "../support/basics.ts";
 import { startCluster } from "../support/cluster.ts";
-import { bundlePath, instanceOf } from "./bundled.ts";
+import { bundlePath, instanceOf } from "../support/bundled.ts";
 import { costFigures } from "./cost.ts";
 import { functionRequests, median, names, serverCounter } from "./measure.ts";
 

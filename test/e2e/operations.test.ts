@@ -200,7 +200,7 @@ test("a second cluster, reached as EKS is, shares no token or key with the first
     credentials,
     "meshwarden.dev:nebula",
   );
-  const other = await startCluster([], undefined, eks.flags);
+  const other = await startCluster([], eks.flags);
   t.after(() => other.stop());
   const asOther = { KUBECONFIG: other.env.KUBECONFIG, MESHWARDEN_CLUSTER: "other" };
   const printed = await succeed(

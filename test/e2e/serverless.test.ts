@@ -12,6 +12,7 @@ import { freePorts } from "../../lib/sandbox/daemons.ts";
 import { loopbackCertificate } from "../../lib/sandbox/identity.ts";
 import { jobs } from "../../lib/server/functions.ts";
 import { cli, ROOT, scratch, start, until } from "../support/basics.ts";
+import { bundlePath, instanceOf } from "../support/bundled.ts";
 import { useCluster } from "../support/cluster.ts";
 
 const cluster = useCluster();
@@ -149,7 +150,7 @@ test("package builds a zip and a narrow role for each function, with the setting
   );
 });
 
-test("invoke local runs every sample event against the sandbox", async (t) => {
+test("invoke local works against the sandbox, and every sample event runs through its bundle", async (t) => {
   const space = await cluster.space(t, "example");
   await space.ca(undefined, "acme");
   const invoke = async (name, file) => {
@@ -161,6 +162,11 @@ test("invoke local runs every sample event against the sandbox", async (t) => {
         cluster.env.MESHWARDEN_WEBHOOK_TOKEN,
       ),
     );
+    // The framework takes seconds to start, so the other bundles are called directly.
+    if (!["nebula.json", "audit.json"].includes(file)) {
+      const instance = await instanceOf(await bundlePath(name), cluster.env);
+      return (await instance.invoke(JSON.parse(readFileSync(path, "utf8"))).finally(instance.stop)).reply;
+    }
     const { code, stdout, stderr } = await serverless(["invoke", "local", "-f", name, "-p", path]).done;
     assert.equal(code, 0, stdout + stderr);
     return JSON.parse(stdout);

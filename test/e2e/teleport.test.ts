@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CAPI_CLUSTERS, CONFIG_MAPS } from "../../lib/kube/resources.ts";
 import { cli, until } from "../support/basics.ts";
-import { startCluster } from "../support/cluster.ts";
+import { useCluster } from "../support/cluster.ts";
 import { installKind } from "../support/kinds.ts";
 import { teleportSite } from "../support/teleport-site.ts";
 
@@ -13,9 +13,8 @@ for (const [trigger, resource] of [
   ["admission", OLD_CLUSTERS],
   ["audit", CAPI_CLUSTERS],
 ]) {
+  const cluster = useCluster([trigger]);
   test(`under named namespaces, ${trigger} alone handles a new and a deleted ${resource.apiVersion} Cluster`, async (t) => {
-    const cluster = await startCluster([trigger]);
-    t.after(() => cluster.stop());
     await cluster.space(undefined, "operator");
     const { space, teleport } = await teleportSite(cluster, undefined, "operator");
     t.after(teleport.stop);

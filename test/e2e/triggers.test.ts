@@ -3,13 +3,13 @@ import { test } from "node:test";
 import { CONFIG_MAPS, NAMESPACES, SECRETS } from "../../lib/kube/resources.ts";
 import { nebulaCA, nebulaNode } from "../../lib/nebula/schema.ts";
 import { until } from "../support/basics.ts";
-import { startCluster } from "../support/cluster.ts";
+import { useCluster } from "../support/cluster.ts";
 import { bareVPN } from "../support/vpn.ts";
 
 for (const trigger of ["audit", "admission", "schedule"]) {
+  const cluster = useCluster(trigger === "schedule" ? [] : [trigger]);
   test(`a fleet converges with ${trigger} alone`, async (t) => {
-    const cluster = await startCluster([trigger], 500);
-    t.after(() => cluster.stop());
+    if (trigger === "schedule") t.after(cluster.functions.schedule(1000));
     const space = await cluster.space();
     await space.node("lh", { ipCidr: "10.42.0.1/16", lighthouse: { endpoints: ["192.0.2.1:4242"] } });
     await until("the host to wait", async () => (await space.status("lh")).reason === "CAMissing");
@@ -65,15 +65,16 @@ for (const trigger of ["audit", "admission", "schedule"]) {
       [],
     );
 
-    await convergesVPN(cluster);
+    await convergesVPN(cluster, t);
 
     await cluster.kube.delete(NAMESPACES, { name: space.name });
     assert.equal((await cluster.worker()()).failed, 0);
+    cluster.inUse.delete(space.name);
   });
 }
 
-async function convergesVPN(cluster) {
-  const space = await bareVPN(cluster);
+async function convergesVPN(cluster, t) {
+  const space = await bareVPN(cluster, t);
   const shows = (reason) => until(reason, async () => (await space.status("a")).reason === reason);
   await Promise.all([space.peer("a"), space.peer("b")]);
   await shows("RelayMissing");

@@ -257,7 +257,7 @@ test("renewal comes by two thirds of life, with the same key and address, and bl
 
 test("a certificate is clamped to its CA's end, with a warning, once", async (t) => {
   const space = await cluster.space(t);
-  await space.ca({ networks: ["10.42.0.0/16"], duration: "30d" });
+  await space.ca({ networks: ["10.42.0.0/16"], duration: "30d", autoRotate: false });
   await space.node("web");
   await space.sweep();
   const [status, ca] = [await space.status("web"), await space.status("ca", nebulaCA)];

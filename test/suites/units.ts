@@ -14,3 +14,6 @@ import "../tooling/reporter.test.ts";
 import "../wan/oci.test.ts";
 import "../wan/values.test.ts";
 import "../wireguard/render.test.ts";
+import "../triggers/webhooks.test.ts";
+import "../vault/vault.test.ts";
+import "../tooling/install.test.ts";

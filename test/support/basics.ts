@@ -59,7 +59,7 @@ export function start(command, args, { env = {}, input = "", cwd = ROOT, detache
 export const exec = (command, args, options) => start(command, args, options).done;
 
 export const startCli = (args, options) =>
-  start(process.execPath, [join(ROOT, "lib/cli/main.ts"), ...args], options);
+  start(process.execPath, [process.env.TEST_CLI ?? join(ROOT, "lib/cli/main.ts"), ...args], options);
 
 export const cli = (args, options) => startCli(args, options).done;
 

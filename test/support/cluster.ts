@@ -16,21 +16,23 @@ import { startStack } from "../../lib/sandbox/stack.ts";
 import { localContext } from "../../lib/server/functions.ts";
 import { scratch, until } from "./basics.ts";
 
-export async function startCluster(triggers = [], interval, apiServerFlags) {
+export async function startCluster(triggers = [], apiServerFlags) {
   const logs = [];
   const log = jsonLog((line) => logs.push(JSON.parse(line)));
-  const stack = await startStack({ dir: scratch(), triggers, interval, apiServerFlags, log });
-  let count = 0;
+  const stack = await startStack({ dir: scratch(), triggers, apiServerFlags, log });
   const cluster = {
     ...stack,
     logs,
-    retired: new Set(),
+    spaces: [],
+    inUse: new Set(),
     log,
     worker: (options) => workerOf(cluster, options),
     /** A new namespace. It is retired when the test ends. */
-    async space(t, name = `test-${++count}`, Kind = Space) {
-      await stack.kube.create(NAMESPACES, { metadata: { name } });
+    async space(t, name = `test-${cluster.spaces.length + 1}`, Kind = Space) {
       const space = new Kind(cluster, name);
+      cluster.spaces.push(name);
+      cluster.inUse.add(name);
+      await stack.kube.create(NAMESPACES, { metadata: { name } });
       t?.after(() => space.retire());
       return space;
     },
@@ -38,11 +40,11 @@ export async function startCluster(triggers = [], interval, apiServerFlags) {
   return cluster;
 }
 
-const inUse = new Map();
+const started = new Map();
 
 /** One cluster for the tests of this process that ask for the same triggers. */
 export function useCluster(triggers = []) {
-  return remember(inUse, triggers.join(), () => {
+  return remember(started, triggers.join(), () => {
     const cluster = {};
     before(async () => Object.assign(cluster, await startCluster(triggers)));
     after(() => cluster.stop?.());
@@ -62,6 +64,10 @@ function workerOf(
 ) {
   const calls = [];
   const hints = [];
+  const listInUse = async (kube, resource, options) =>
+    (
+      await Promise.all([...cluster.inUse].map((namespace) => kube.list(resource, { ...options, namespace })))
+    ).flat();
   const watched = (client, describe) =>
     new Proxy(client, {
       get(target, method) {
@@ -69,11 +75,8 @@ function workerOf(
         return (...args) => {
           const call = describe(method, args);
           calls.push(call);
-          if (call.spansNamespaces)
-            args[1] = {
-              ...args[1],
-              fields: [...cluster.retired].map((name) => `metadata.namespace!=${name}`).join(),
-            };
+          if (call.spansNamespaces && cluster.inUse.size < cluster.spaces.length)
+            return intercept(call, () => listInUse(target, ...args));
           return intercept(call, () => target[method](...args));
         };
       },
@@ -161,7 +164,7 @@ export class Space {
   /** Pauses the namespace for good. Later tests' workers do not even list its objects, which keeps them quick. */
   async retire() {
     await this.pause();
-    this.cluster.retired.add(this.name);
+    this.cluster.inUse.delete(this.name);
   }
 
   get(resource, name) {

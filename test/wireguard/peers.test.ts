@@ -369,7 +369,7 @@ test("clashing edits that land together drop nobody, and the loser still follows
       ["192.0.2.9:51820", !edit(1).address],
     );
     assert.ok((await space.relay()).keys.includes(keyPairOf(PrivateKey).publicKey));
-    await space.pause();
+    await space.retire();
   }
 });
 

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundleFunctions } from "../../lib/tooling/bundle.js";
-import { cleanEnv, ROOT, scratch } from "../support/basics.ts";
+import { cleanEnv, ROOT, scratch } from "./basics.ts";
 
 const RUNTIME = `
 const started = performance.now();

@@ -1,0 +1,14 @@
+// Bundles the command line once for the whole run, as it starts in a quarter of the time that way.
+// `npm start`, the packed package and a test file that is run by hand use the source.
+import { join } from "node:path";
+import { build } from "esbuild";
+import { ROOT } from "./basics.ts";
+
+export async function globalSetup() {
+  const outdir = join(ROOT, "dist/cli-for-tests");
+  const js =
+    'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);';
+  const options = { bundle: true, splitting: true, format: "esm", platform: "node", banner: { js } };
+  await build({ ...options, entryPoints: [join(ROOT, "lib/cli/main.ts")], outdir, logLevel: "error" });
+  process.env.TEST_CLI = join(outdir, "main.js");
+}
