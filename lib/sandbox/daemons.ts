@@ -40,7 +40,7 @@ export class Daemons {
     const child = spawn(file, args, {
       stdio: ["ignore", log, log],
       detached: true,
-      // A Go program starts in two thirds of the time if it collects its garbage less often.
+      // Go programs then spend less of their start on collecting garbage.
       env: { HOME: this.#logs, GOGC: "400" },
     });
     closeSync(log);

@@ -70,7 +70,7 @@ export class Dispatcher {
 
 function fitTogether(a: Trigger, b: Trigger): boolean {
   const [ours, theirs] = [a.targets?.length ?? 0, b.targets?.length ?? 0];
-  const alike = a.dryRun === b.dryRun && a.hop === b.hop;
+  const alike = a.cluster === b.cluster && a.dryRun === b.dryRun && a.hop === b.hop;
   return alike && (ours === 0) === (theirs === 0) && ours + theirs <= MAX_TARGETS;
 }
 

@@ -1,24 +1,38 @@
-// The time to import each bundle in a new process.
+// The time to import each bundle, alone in a new process.
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { functionNames } from "../../lib/catalog.ts";
-import { scratch } from "../support/basics.ts";
-import { bundlePath, instanceOf } from "../support/bundled.ts";
+import { bundle } from "../../lib/tooling/bundle.js";
+import { cleanEnv, ROOT, scratch } from "../support/basics.ts";
 import { median } from "./measure.ts";
 
 const SAMPLES = 21;
+const TIMER =
+  "const start = performance.now(); await import(process.argv[1]); const ms = performance.now() - start; console.log(ms);";
+/** What these two import only when they have something to sign. */
+const LAZY = { edge: ["pki/x509.ts"], csr: ["pki/x509.ts", "csr/request.ts"] };
 
 export async function measureLoad() {
-  const paths = { bare: join(scratch(), "bare.mjs") };
-  writeFileSync(paths.bare, 'import "node:https"; export const handler = () => {};');
-  for (const name of functionNames) paths[name] = await bundlePath(name);
+  const folder = scratch();
+  const pathOf = (name) => join(folder, `${name}.mjs`);
+  const quoted = (path) => JSON.stringify(join(ROOT, path));
+  writeFileSync(pathOf("bare"), 'import "node:https"; export const handler = () => {};');
+  for (const name of functionNames) {
+    const lazy = (LAZY[name] ?? []).map((file) => `await import(${quoted(`lib/edge/${file}`)});`);
+    writeFileSync(
+      join(folder, "entry.js"),
+      `export * from ${quoted(`functions/${name}.ts`)};${lazy.join("")}`,
+    );
+    await bundle(relative(ROOT, join(folder, "entry.js")), pathOf(name));
+  }
   const times = Object.fromEntries(["bare", ...functionNames].map((name) => [name, []]));
+  const env = cleanEnv({ NODE_COMPILE_CACHE: undefined });
   for (let sample = 0; sample < SAMPLES; sample++) {
-    for (const [name, taken] of Object.entries(times)) {
-      const instance = await instanceOf(paths[name]);
-      taken.push(instance.loadMs);
-      instance.stop();
-    }
+    for (const [name, taken] of Object.entries(times))
+      taken.push(
+        Number(execFileSync(process.execPath, ["--input-type=module", "-e", TIMER, pathOf(name)], { env })),
+      );
   }
   return [
     { what: "a handler that imports only node:https, ms", value: median(times.bare) },

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "yaml";
-import { manifests } from "../../lib/catalog.ts";
+import { clusterUsers } from "../../lib/catalog.ts";
 import { CRDS } from "../../lib/connect/crds.ts";
 import { VALIDATING_WEBHOOKS } from "../../lib/connect/hooks.ts";
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS } from "../../lib/connect/rbac.ts";
@@ -56,9 +56,9 @@ test("a dry run shows what would change and changes nothing; the real run then d
   assert.deepEqual(await state(), before);
   assert.deepEqual(planned, [
     "would create Namespace tenant",
-    ...manifests.map(({ name }) => `would create RoleBinding tenant/meshwarden-${name}-namespaced`),
-    ...manifests.map(({ name }) => `would delete ClusterRoleBinding meshwarden-${name}-namespaced`).sort(),
-    ...manifests.map(({ name }) => `would update Vault record clusters/local/access/${name}`),
+    ...clusterUsers.map(({ name }) => `would create RoleBinding tenant/meshwarden-${name}-namespaced`),
+    ...clusterUsers.map(({ name }) => `would delete ClusterRoleBinding meshwarden-${name}-namespaced`).sort(),
+    ...clusterUsers.map(({ name }) => `would update Vault record clusters/local/access/${name}`),
     "would create ValidatingWebhookConfiguration meshwarden",
   ]);
   assert.deepEqual(

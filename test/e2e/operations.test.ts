@@ -95,7 +95,7 @@ test("plan shows what a sweep then does, status puts the worst first, and the me
   assert.equal(code, 1);
   assert.match(
     stdout,
-    /^STATE.*\nExpired .* web .* 4d ago .*\nStalled .* outside .*spec.ipCidr.*\nWaiting .* unseen .*\nReady .* brief .* in 47h\n(.*\n){2}Revoked .* shut/,
+    /^STATE.*\nExpired .* web .* 4d ago .*\nStalled .* outside .*spec.ipCidr.*\nWaiting .* unseen .*\nReady .* brief .* in 1d23h\n(.*\n){2}Revoked .* shut/,
   );
   assert.equal((await run(["status"], { KUBECONFIG: "/dev/null" })).code, 3);
 });

@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { unzipSync } from "fflate";
 import { endpoints, functionNames, manifests } from "../../lib/catalog.ts";
 import { jsonLog } from "../../lib/common/log.ts";
+import { CAPI_CLUSTERS } from "../../lib/kube/resources.ts";
 import { nebulaCA } from "../../lib/nebula/schema.ts";
 import { embeddedMetrics } from "../../lib/reconcile/metrics.ts";
 import { freePorts } from "../../lib/sandbox/daemons.ts";
@@ -14,6 +15,9 @@ import { jobs } from "../../lib/server/functions.ts";
 import { cli, ROOT, scratch, start, until } from "../support/basics.ts";
 import { bundlePath, instanceOf } from "../support/bundled.ts";
 import { useCluster } from "../support/cluster.ts";
+import { EdgeSpace } from "../support/edge.ts";
+import { installKind } from "../support/kinds.ts";
+import { teleportSite } from "../support/teleport-site.ts";
 
 const cluster = useCluster();
 const home = scratch();
@@ -153,6 +157,15 @@ test("package builds a zip and a narrow role for each function, with the setting
 test("invoke local works against the sandbox, and every sample event runs through its bundle", async (t) => {
   const space = await cluster.space(t, "example");
   await space.ca(undefined, "acme");
+  // These two bundles have libraries of their own, which only real work loads.
+  const edge = new EdgeSpace(cluster, space.name);
+  await Promise.all([
+    edge.site(),
+    edge.machine("boss", "fd42::1", { role: "master" }),
+    installKind(cluster.kube, CAPI_CLUSTERS),
+  ]);
+  const { space: site, teleport } = await teleportSite(cluster, t);
+  await site.add("shop");
   const invoke = async (name, file) => {
     const path = join(scratch(), file);
     writeFileSync(
@@ -179,6 +192,8 @@ test("invoke local works against the sandbox, and every sample event runs throug
     "nebula-target.json": async ({ changes }) =>
       assert.deepEqual([changes[0].name, await space.host("web-1")], ["web-1", undefined]),
     "admission.json": ({ body }) => assert.match(JSON.parse(body).response.status.message, /^spec.ipCidr/),
+    "edge.json": ({ ready, problems }) => assert.deepEqual([ready, problems], [2, []]),
+    "teleport.json": async () => assert.ok((await site.tokens("shop")).every(teleport.find)),
     "enroll.json": ({ statusCode }) => assert.equal(statusCode, 400),
     "dyndns.json": ({ body }) => assert.match(body, /^badauth/),
     "audit.json": () => space.ready("web-1"),

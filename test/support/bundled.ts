@@ -7,14 +7,12 @@ import { bundleFunctions } from "../../lib/tooling/bundle.js";
 import { cleanEnv, ROOT, scratch } from "./basics.ts";
 
 const RUNTIME = `
-const started = performance.now();
 const { handler } = await import(process.argv[2]);
-process.send(performance.now() - started);
+process.send("loaded");
 process.on("message", async (event) => {
-  const [begun, cpu, deadline] = [performance.now(), process.cpuUsage(), Date.now() + 600_000];
+  const [begun, deadline] = [performance.now(), Date.now() + 600_000];
   const reply = await handler(event, { awsRequestId: "bench", getRemainingTimeInMillis: () => deadline - Date.now() });
-  const { user, system } = process.cpuUsage(cpu);
-  process.send({ reply, ms: performance.now() - begun, cpuMs: (user + system) / 1000, megabytes: process.resourceUsage().maxRSS / 1024 });
+  process.send({ reply, ms: performance.now() - begun, megabytes: process.resourceUsage().maxRSS / 1024 });
 });`;
 
 let runtime;
@@ -31,9 +29,8 @@ export async function instanceOf(path, env = {}) {
     env: cleanEnv({ ...env, NODE_COMPILE_CACHE: undefined, VAULT_TOKEN: "" }),
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
-  const [loadMs] = await once(child, "message");
+  await once(child, "message");
   return {
-    loadMs,
     async invoke(event) {
       child.send(event);
       return (await once(child, "message"))[0];

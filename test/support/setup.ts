@@ -8,7 +8,7 @@ export async function globalSetup() {
   const outdir = join(ROOT, "dist/cli-for-tests");
   const js =
     'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);';
-  const options = { bundle: true, splitting: true, format: "esm", platform: "node", banner: { js } };
+  const options = { bundle: true, format: "esm", platform: "node", banner: { js } };
   await build({ ...options, entryPoints: [join(ROOT, "lib/cli/main.ts")], outdir, logLevel: "error" });
   process.env.TEST_CLI = join(outdir, "main.js");
 }

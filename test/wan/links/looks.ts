@@ -158,7 +158,7 @@ test("the real worker stops waiting when its time is up, and still replies", asy
   await site.link({ interval: "45s" });
   const deadline = new AbortController();
   const run = (pass) => wanJob.run({ ...pass, signal: deadline.signal });
-  const replying = cluster.worker({ job: { ...wanJob, run } })();
+  const replying = cluster.worker({ job: { ...wanJob, run } })({ scheduled: true });
   await site.ready("home", wanLink);
   assert.equal(await Promise.race([replying, sleep(100, "waiting")]), "waiting");
   deadline.abort();
