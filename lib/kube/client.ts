@@ -11,7 +11,8 @@ import {
   type Resource,
 } from "./resources.ts";
 
-const PAGE_SIZE = 500;
+const PAGE_SIZE = 1000;
+const METADATA_PAGE_SIZE = 2000;
 const FIELD_MANAGER = "meshwarden";
 const metadataOnly = (kind: string) => ({ accept: `application/json;as=${kind};g=meta.k8s.io;v=v1` });
 
@@ -25,6 +26,7 @@ export interface ListOptions {
   readonly where?: (name: string) => boolean;
   /** Reads the API server's cache: cheap, but possibly stale. */
   readonly cached?: boolean;
+  readonly pageSize?: number;
 }
 
 interface Page<T> {
@@ -78,7 +80,12 @@ export class Kube {
   async versions(resource: Resource, namespace: string): Promise<Map<string, string | undefined>> {
     const entry = ({ metadata }: KubeObject) => [metadata.name, metadata.resourceVersion] as const;
     return new Map(
-      await this.#pages(resource, { namespace }, entry, metadataOnly("PartialObjectMetadataList")),
+      await this.#pages(
+        resource,
+        { namespace, pageSize: METADATA_PAGE_SIZE },
+        entry,
+        metadataOnly("PartialObjectMetadataList"),
+      ),
     );
   }
 
@@ -168,7 +175,9 @@ export class Kube {
     keep: (item: T) => R,
     headers = {},
   ): Promise<R[]> {
-    const query = new URLSearchParams(options.cached ? { resourceVersion: "0" } : { limit: `${PAGE_SIZE}` });
+    const query = new URLSearchParams(
+      options.cached ? { resourceVersion: "0" } : { limit: `${options.pageSize ?? PAGE_SIZE}` },
+    );
     if (options.labels) query.set("labelSelector", options.labels);
     const fields = options.name ? `metadata.name=${options.name}` : options.fields;
     if (fields) query.set("fieldSelector", fields);

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { InvokeCommand, LambdaClient } from "@aws-sdk/client-lambda";
 import { awsCredentials } from "../common/aws.ts";
 import { serviceUrl } from "../common/http.ts";
@@ -9,6 +10,8 @@ const HINT_LIMIT = 2000;
 
 /** A function's runtime on Lambda, where a hint is an asynchronous invoke. */
 export function lambdaRuntime(functionName: string, env = process.env): Runtime {
+  // Left alone, V8 lets the garbage of a large sweep grow to several times what is in use.
+  for (const flag of ["--semi-space-growth-factor=1", "--heap-growing-percent=25"]) setFlagsFromString(flag);
   const runtime = runtimeFromEnv(functionName, lambdaHint(env), env);
   return {
     ...runtime,

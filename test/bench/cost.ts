@@ -23,25 +23,26 @@ const LOG_BYTES = { poll: 350, sweep: 1200 };
 
 export function costFigures(fleets) {
   const { functions, custom } = parse(readFileSync(join(ROOT, "serverless.yml"), "utf8"), { merge: true });
-  // As if all the measured time were the function's own work, slowed by its share of a core.
-  const invocation = (name, ms, logBytes) => {
+  // A function's own work is slowed by its share of a core, and its waiting is not.
+  const invocation = (name, { ms, cpuMs }, logBytes) => {
     const { memorySize } = functions[name];
-    const billed = (ms / 1000) * Math.max(1, FULL_CORE / memorySize);
+    const billed = (ms + cpuMs * Math.max(0, FULL_CORE / memorySize - 1)) / 1000;
     return (
       PRICES.invocation + billed * (memorySize / 1024) * PRICES.gbSecond + (logBytes / 2 ** 30) * PRICES.logGB
     );
   };
   return fleets.flatMap(({ count, idle, others, poll }) => {
-    const workers = Object.entries({ nebula: idle.ms, ...others });
+    const workers = Object.entries({ nebula: idle, ...others });
     const alarms = Object.values(custom.alarms).reduce(
       (sum, { only }) => sum + (only ? 1 : workers.length),
       0,
     );
     const monitoring = alarms * PRICES.alarm + (workers.length * 4 + 1) * PRICES.metric;
     const sweeps =
-      (SECONDS / 60) * workers.reduce((sum, [name, ms]) => sum + invocation(name, ms, LOG_BYTES.sweep), 0);
+      (SECONDS / 60) *
+      workers.reduce((sum, [name, took]) => sum + invocation(name, took, LOG_BYTES.sweep), 0);
     const polls =
-      (SECONDS / POLL_SECONDS) * count * (PRICES.httpRequest + invocation("enroll", poll.ms, LOG_BYTES.poll));
+      (SECONDS / POLL_SECONDS) * count * (PRICES.httpRequest + invocation("enroll", poll, LOG_BYTES.poll));
     return [
       {
         what: `${count} hosts: $ a month, ${monitoring.toFixed(2)} of it for monitoring`,

@@ -12,6 +12,11 @@ import { functionRequests, median, names, serverCounter } from "./measure.ts";
 
 const POLLS = 300;
 
+const medians = (runs) => ({
+  ms: median(runs.map(({ ms }) => ms)),
+  cpuMs: median(runs.map(({ cpuMs }) => cpuMs)),
+});
+
 export async function measureScale({ hosts }) {
   const fleets = [];
   for (const count of [hosts / 10, hosts, hosts * 10]) fleets.push(await measureFleet(count));
@@ -25,10 +30,11 @@ export async function measureScale({ hosts }) {
       {
         what: "  its API requests",
         value: idle.requests,
-        atMost: count >= 2000 ? count / 100 : Math.max(10, count / 100),
+        atMost: Math.max(10, count / 100),
       },
       { what: "  its writes, and reads of a host's Secret", value: idle.touched, atMost: 0 },
       { what: "  unchanged poll, ms", value: poll.ms },
+      { what: "  its own processor time, ms", value: poll.cpuMs },
       { what: "  its API requests", value: poll.requests, atMost: 3 },
     ]),
     {
@@ -65,7 +71,7 @@ async function measureFleet(count) {
         results.flatMap(({ reply }) => reply.problems),
         [],
       );
-      return { ...results.at(-1), ms: median(results.map(({ ms }) => ms)) };
+      return { ...results.at(-1), ...medians(results) };
     };
     const first = await sweeps(1);
     assert.equal(first.reply.ready, count + 1);
@@ -80,11 +86,10 @@ async function measureFleet(count) {
       await serverCounter(cluster, /^apiserver_request_total\{.*resource="secrets".*verb="GET"/),
     ];
     const before = await counters();
-    const idle = await sweeps(5);
-    const [requests, writes, reads] = (await counters()).map((value, index) => (value - before[index]) / 5);
+    const idle = await sweeps(3);
+    const [requests, writes, reads] = (await counters()).map((value, index) => (value - before[index]) / 3);
     const others = {};
-    for (const name of ["wireguard", "edge", "csr", "teleport", "wan"])
-      others[name] = (await sweeps(5, name)).ms;
+    for (const name of ["wireguard", "edge", "csr", "teleport", "wan"]) others[name] = await sweeps(5, name);
     // One read is of the CA's own Secret.
     return {
       count,
@@ -111,8 +116,8 @@ async function measurePoll(cluster, space) {
       { host, time: Date.now(), replyKey: publicHalf(replyKey), report: {}, ...fields },
       candidate.signingKey,
     );
-    const { reply, ms } = await enroll.invoke({ pathParameters: { action: fields.action }, body });
-    return { ...JSON.parse(reply.body), ms };
+    const { reply, ...took } = await enroll.invoke({ pathParameters: { action: fields.action }, body });
+    return { ...JSON.parse(reply.body), ...took };
   };
   await ask({
     action: "join",
@@ -125,10 +130,10 @@ async function measurePoll(cluster, space) {
   const { version } = await openBundle((await ask({ action: "poll" })).sealed, replyKey);
   const [before, times] = [await functionRequests(cluster), []];
   while (times.length < POLLS) {
-    const { state, ms } = await ask({ action: "poll", have: version });
+    const { state, ...took } = await ask({ action: "poll", have: version });
     assert.equal(state, "unchanged");
-    times.push(ms);
+    times.push(took);
   }
   enroll.stop();
-  return { ms: median(times), requests: Math.round(((await functionRequests(cluster)) - before) / POLLS) };
+  return { ...medians(times), requests: Math.round(((await functionRequests(cluster)) - before) / POLLS) };
 }

@@ -36,7 +36,7 @@ async function spaceWith(t, count) {
 }
 
 test("a sweep pages through every object, a bounded number at a time, and one that throws stops no other", async (t) => {
-  await spaceWith(t, 520);
+  await spaceWith(t, 1010);
   let [running, most] = [0, 0];
   const reconcile = async ({ metadata }) => {
     most = Math.max(most, ++running);
@@ -46,7 +46,7 @@ test("a sweep pages through every object, a bounded number at a time, and one th
     return UNCHANGED;
   };
   const { ready, failed, problems } = await driving({ reconcile })();
-  assert.deepEqual([ready, failed, problems[0].name, problems[0].message], [519, 1, "n-7", "boom"]);
+  assert.deepEqual([ready, failed, problems[0].name, problems[0].message], [1009, 1, "n-7", "boom"]);
   assert.ok(most > 1 && most <= 96);
 });
 

@@ -10,9 +10,10 @@ const RUNTIME = `
 const { handler } = await import(process.argv[2]);
 process.send("loaded");
 process.on("message", async (event) => {
-  const [begun, deadline] = [performance.now(), Date.now() + 600_000];
+  const [begun, cpu, deadline] = [performance.now(), process.cpuUsage(), Date.now() + 600_000];
   const reply = await handler(event, { awsRequestId: "bench", getRemainingTimeInMillis: () => deadline - Date.now() });
-  process.send({ reply, ms: performance.now() - begun, megabytes: process.resourceUsage().maxRSS / 1024 });
+  const { user, system } = process.cpuUsage(cpu);
+  process.send({ reply, cpuMs: (user + system) / 1000, ms: performance.now() - begun, megabytes: process.resourceUsage().maxRSS / 1024 });
 });`;
 
 let runtime;
