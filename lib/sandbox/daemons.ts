@@ -40,8 +40,7 @@ export class Daemons {
     const child = spawn(file, args, {
       stdio: ["ignore", log, log],
       detached: true,
-      // Go programs then spend less of their start on collecting garbage.
-      env: { HOME: this.#logs, GOGC: "400" },
+      env: { HOME: this.#logs },
     });
     closeSync(log);
     const reaper = child.pid === undefined ? undefined : reapOnOurDeath(child.pid);
